@@ -1,0 +1,36 @@
+"""Fuzzy layers and their parts. This package needs only torch."""
+
+from nfs_torch.fuzzy.antecedents.base import Antecedent
+from nfs_torch.fuzzy.antecedents.grid import Grid
+from nfs_torch.fuzzy.antecedents.scatter import Scatter
+from nfs_torch.fuzzy.antecedents.table import RuleTable
+from nfs_torch.fuzzy.defuzzifiers import DEFUZZIFIERS
+from nfs_torch.fuzzy.mamdani import Mamdani
+from nfs_torch.fuzzy.memberships.base import Membership, Mixed
+from nfs_torch.fuzzy.memberships.piecewise import (
+    PiShaped,
+    SShaped,
+    Trapezoidal,
+    Triangular,
+    ZShaped,
+)
+from nfs_torch.fuzzy.memberships.placing import MEMBERSHIPS, partition, sets_around
+from nfs_torch.fuzzy.memberships.smooth import (
+    Bell,
+    Gaussian,
+    Sigmoid,
+    SigmoidDifference,
+    SigmoidProduct,
+    TwoSidedGaussian,
+)
+from nfs_torch.fuzzy.stacking import stack, unstack
+from nfs_torch.fuzzy.system import FuzzySystem
+from nfs_torch.fuzzy.tnorms import TNORMS
+from nfs_torch.fuzzy.tsk import ANFIS, TSK
+
+__all__ = [
+    "ANFIS", "DEFUZZIFIERS", "MEMBERSHIPS", "TNORMS", "TSK", "Antecedent", "Bell", "FuzzySystem",
+    "Gaussian", "Grid", "Mamdani", "Membership", "Mixed", "PiShaped", "RuleTable", "SShaped",
+    "Scatter", "Sigmoid", "SigmoidDifference", "SigmoidProduct", "Trapezoidal", "Triangular",
+    "TwoSidedGaussian", "ZShaped", "partition", "sets_around", "stack", "unstack",
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""The IF parts of rules: how fuzzy sets combine into firing strengths."""

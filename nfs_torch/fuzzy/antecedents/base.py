@@ -1,0 +1,80 @@
+"""What every antecedent offers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.fuzzy.memberships.base import Membership
+from nfs_torch.fuzzy.numerics import LOG_SILENT, LOG_ZERO, can_inspect, choose
+from nfs_torch.fuzzy.tnorms import ADDITIVE, TNORMS
+
+
+class Antecedent(nn.Module):
+    """The IF parts of ``n_rules`` rules over ``in_features`` inputs.
+
+    Methods take inputs ``(*, in_features, rows)`` and give strengths ``(*, n_rules, rows)``.
+
+    Attributes:
+        sets: The fuzzy sets.
+        tnorm: The name of the AND operator.
+        may_be_silent: Whether there can be rows on which no rule fires.
+        scratch: How many elements of working memory one row needs.
+    """
+
+    scratch: int
+
+    def __init__(self, sets: Membership, tnorm: str, in_features: int, n_rules: int) -> None:
+        super().__init__()
+        choose("tnorm", tnorm, TNORMS)
+        self.sets = sets
+        self.tnorm = tnorm
+        self.in_features = in_features
+        self.n_rules = n_rules
+        self.may_be_silent = sets.compact or tnorm == "lukasiewicz"
+        self.additive = tnorm in ADDITIVE
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The log firing strengths, perhaps in a wider type than ``x``."""
+        raise NotImplementedError
+
+    def closeness(self, x: Tensor) -> Tensor:
+        """Stand-in log-strengths that fall with the distance from each rule and never vanish."""
+        raise NotImplementedError
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        raise NotImplementedError
+
+    def fired(self, x: Tensor) -> Tensor:
+        """Whether any rule fires, ``(*, 1, rows)``."""
+        with torch.no_grad():
+            return _fires(self(x))
+
+    def covered(self, x: Tensor) -> Tensor:
+        """The log firing strengths, with the nearest rules firing on rows where none does."""
+        log_strengths = self(x)
+        if not self.may_be_silent:
+            return log_strengths
+        fires = _fires(log_strengths)
+        if can_inspect(x) and fires.all():
+            return log_strengths
+        nearest = self.closeness(x).log_softmax(-2)
+        return torch.maximum(log_strengths, nearest + LOG_ZERO * fires)
+
+    def factors(self, x: Tensor) -> list[Tensor]:
+        """The normalised strengths, as factors whose row-wise Kronecker product they are."""
+        return [self.covered(x).softmax(-2).to(x.dtype)]
+
+    def _set_closeness(self, values: Tensor) -> Tensor:
+        centers, half_widths = self.sets.extent()
+        z = (values - centers.unsqueeze(-1)) / half_widths.unsqueeze(-1)
+        return -2 * z.clamp(-1e8, 1e8).square()
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, n_rules={self.n_rules}, tnorm={self.tnorm!r}"
+
+
+def _fires(log_strengths: Tensor) -> Tensor:
+    # Written as a negation so that a row of NaN counts as fired and stays NaN.
+    return ~(log_strengths.detach().amax(-2, keepdim=True) < LOG_SILENT)

@@ -1,0 +1,52 @@
+"""Rules that each own one set per input."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nfs_torch.fuzzy.antecedents.base import Antecedent
+from nfs_torch.fuzzy.memberships.base import Membership
+from nfs_torch.fuzzy.memberships.smooth import Gaussian
+from nfs_torch.fuzzy.tnorms import TNORMS
+
+
+class Scatter(Antecedent):
+    r"""Rules placed freely in the input space, as clustering finds them.
+
+    Gaussian sets under a product need no ``rules x inputs x rows`` tensor, because
+
+    .. math:: -2 \log w_r = \sum_d x_d^2/\sigma_{rd}^2 - 2 x_d c_{rd}/\sigma_{rd}^2
+              + c_{rd}^2/\sigma_{rd}^2
+
+    is a matrix product. It is taken in float64: its terms cancel for narrow, distant sets.
+
+    Args:
+        sets: Fuzzy sets of shape ``(n_rules, in_features)``.
+        tnorm: The AND operator.
+    """
+
+    def __init__(self, sets: Membership, tnorm: str = "product") -> None:
+        shape = sets.extent()[0].shape
+        if len(shape) != 2:
+            raise ValueError(f"scatter sets must have shape (rules, inputs), got {tuple(shape)}")
+        super().__init__(sets, tnorm, in_features=shape[1], n_rules=shape[0])
+        self.is_quadratic = type(sets) is Gaussian and self.additive
+        self.sharpness = 1 / shape[1] if tnorm == "htsk" else 1.0
+        self.scratch = max(shape) if self.is_quadratic else shape.numel()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.is_quadratic:
+            return TNORMS[self.tnorm](self.sets.log_degree(x.unsqueeze(-3)))
+        sets: Any = self.sets
+        centers, x = sets.centers.double(), x.double()
+        curvature = -0.5 * self.sharpness / sets.widths.double().square()
+        pull = curvature * centers
+        quadratic = torch.cat([curvature, -2 * pull], -1) @ torch.cat([x * x, x], -2)
+        return quadratic + (pull * centers).sum(-1, keepdim=True)
+
+    def closeness(self, x: Tensor) -> Tensor:
+        return self._set_closeness(x.unsqueeze(-3)).sum(-2) * self.sharpness
+
+    def spec(self) -> dict[str, Any]:
+        return {"sets": self.sets, "tnorm": self.tnorm}

@@ -1,0 +1,122 @@
+"""From the heights of a Mamdani system's output sets to a number.
+
+Each function takes the heights ``(*, sets, rows)``, the sets sampled on the output range
+``(*, sets, points)``, and the points and their quadrature weights ``(*, 1, points)``. It returns
+``(*, 1, rows)``.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nfs_torch.fuzzy.numerics import can_inspect
+
+Defuzzifier = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+
+_TINY = 1e-30  # pulls a set with no area inside the range to the range's middle
+
+
+def union(heights: Tensor, shapes: Tensor) -> Tensor:
+    r"""The output set :math:`\max_l \min(o_l, B_l(z))`, shape ``(*, points, rows)``."""
+    if can_inspect(heights):
+        return _SparseUnion.apply(heights, shapes)
+    return torch.minimum(heights.unsqueeze(-2), shapes.unsqueeze(-1)).amax(-3)
+
+
+class _SparseUnion(torch.autograd.Function):
+    """The union, set by set, visiting only the points where each set is above zero."""
+
+    @staticmethod
+    def forward(ctx: Any, heights: Tensor, shapes: Tensor) -> Tensor:
+        inside = (shapes > 0).flatten(0, -3).any(0).byte()
+        starts, ends = inside.argmax(1), inside.shape[1] - inside.flip(1).argmax(1)
+        ctx.spans = [slice(*span) for span in zip(starts.tolist(), ends.tolist(), strict=True)]
+        joined = heights.new_zeros(*heights.shape[:-2], shapes.shape[-1], heights.shape[-1])
+        for k, span in enumerate(ctx.spans):
+            clipped = torch.minimum(heights[..., k, None, :], shapes[..., k, span, None])
+            joined[..., span, :].clamp_min_(clipped)
+        ctx.save_for_backward(heights, shapes, joined)
+        return joined
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        heights, shapes, joined = (tensor.detach() for tensor in ctx.saved_tensors)
+        grad_heights, grad_shapes = torch.zeros_like(heights), torch.zeros_like(shapes)
+        unclaimed = grad.clone()  # where sets tie, the first takes the gradient
+        for k, span in enumerate(ctx.spans):
+            shape = shapes[..., k, span, None]
+            clipped = torch.minimum(heights[..., k, None, :], shape)
+            is_cut = (shape - clipped).sign_()
+            claimed = unclaimed[..., span, :] * clipped.sub_(joined[..., span, :]).sign_().add_(1)
+            unclaimed[..., span, :].sub_(claimed)
+            on_top = claimed * is_cut
+            grad_heights[..., k, :] = on_top.sum(-2)
+            on_flank = (claimed - on_top).sum(-1)
+            grad_shapes[..., k, span] = on_flank.sum_to_size(grad_shapes[..., k, span].shape)
+        return grad_heights, grad_shapes
+
+
+def _ratio(moment: Tensor, area: Tensor, points: Tensor) -> Tensor:
+    return (moment + _TINY * points.mean(-1, keepdim=True)) / (area + _TINY)
+
+
+def centroid(heights: Tensor, shapes: Tensor, points: Tensor, weights: Tensor) -> Tensor:
+    r"""The center of area of the union, :math:`\int z B \,dz / \int B \,dz`."""
+    moment, area = (torch.cat([points * weights, weights], -2) @ union(heights, shapes)).split(
+        1, -2
+    )
+    return _ratio(moment, area, points)
+
+
+def area_weighted(heights: Tensor, shapes: Tensor, points: Tensor, weights: Tensor) -> Tensor:
+    r"""The mean of the sets' centroids :math:`c_l`, weighted by height times area."""
+    moments, areas = (points * weights) @ shapes.mT, weights @ shapes.mT
+    return _ratio(moments @ heights, areas @ heights, points)
+
+
+def center_average(heights: Tensor, shapes: Tensor, points: Tensor, weights: Tensor) -> Tensor:
+    r"""The mean of the sets' centroids :math:`c_l`, weighted by height."""
+    centroids = _ratio((points * weights) @ shapes.mT, weights @ shapes.mT, points)
+    return _ratio(centroids @ heights, heights.sum(-2, keepdim=True), points)
+
+
+def bisector(heights: Tensor, shapes: Tensor, points: Tensor, weights: Tensor) -> Tensor:
+    """The first point at which the union's running area reaches half of the whole."""
+    running = (union(heights.detach(), shapes.detach()) * weights.mT).cumsum(-2)
+    reached = running >= running[..., -1:, :] * (0.5 - 1e-6)
+    return _keep_nan(torch.where(reached, points.mT, torch.inf).amin(-2, keepdim=True), running)
+
+
+def _of_maxima(
+    pick: str, heights: Tensor, shapes: Tensor, points: Tensor, weights: Tensor
+) -> Tensor:
+    joined = union(heights.detach(), shapes.detach())
+    is_top = joined >= joined.amax(-2, keepdim=True) * (1 - 1e-6)
+    if pick == "mean":
+        chosen = (points @ is_top.to(points.dtype)) / is_top.sum(-2, keepdim=True)
+    elif pick == "smallest":
+        chosen = torch.where(is_top, points.mT, torch.inf).amin(-2, keepdim=True)
+    else:
+        chosen = torch.where(is_top, points.mT, -torch.inf).amax(-2, keepdim=True)
+    return _keep_nan(chosen, joined)
+
+
+def _keep_nan(chosen: Tensor, joined: Tensor) -> Tensor:
+    return chosen + 0 * joined.sum(-2, keepdim=True)
+
+
+TRAINABLE: dict[str, Defuzzifier] = {
+    "centroid": centroid,
+    "area_weighted": area_weighted,
+    "center_average": center_average,
+}
+
+DEFUZZIFIERS: dict[str, Defuzzifier] = TRAINABLE | {
+    "bisector": bisector,
+    "mom": partial(_of_maxima, "mean"),
+    "som": partial(_of_maxima, "smallest"),
+    "lom": partial(_of_maxima, "largest"),
+}

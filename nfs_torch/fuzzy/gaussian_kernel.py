@@ -1,0 +1,93 @@
+"""A first-order Gaussian TSK system as one autograd node with a hand-derived gradient.
+
+It computes what :class:`Scatter` and :class:`LinearConsequent` compute, in a third of the tensor
+operations. Small batches are bound by the count of operations, so every one here is deliberate.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH
+
+_TO_PRECISION = torch.tensor(math.exp(-2), dtype=torch.float32, device="cpu")
+
+# The expanded square loses about eps * sum(c^2 / sigma^2) in a log-strength. Below this bound
+# float32 keeps that under 2e-5.
+_FLOAT32_REACH = 100.0
+
+
+def _evaluate(
+    x: Tensor, centers: Tensor, log_widths: Tensor, coefficients: Tensor, sharpness: float
+) -> tuple[Tensor, ...]:
+    x = x.t()
+    terms = torch.constant_pad_nd(x, (0, 0, 0, 1), 1.0)
+    narrow = x.is_cpu and x.dtype == torch.float32
+    if narrow:
+        precision = _TO_PRECISION.pow(log_widths)
+        pull = precision * centers
+        reach = (pull * centers).sum(1)
+        narrow = reach.max().item() * sharpness < _FLOAT32_REACH
+    if not narrow:
+        x, centers = x.double(), centers.double()
+        precision = (-2 * log_widths.double().clamp_min(MIN_LOG_WIDTH)).exp()
+        pull = precision * centers
+        reach = (pull * centers).sum(1)
+    squares = x * x
+    log_strengths = reach.unsqueeze_(1).addmm(precision, squares)
+    strengths = log_strengths.addmm_(pull, x, beta=-0.5 * sharpness, alpha=sharpness).softmax(0)
+    if not narrow:
+        strengths = strengths.to(terms.dtype)
+    table = coefficients.flatten(1)
+    blend = table.t().mm(strengths)
+    if coefficients.shape[1] == 1:
+        y = (blend * terms).sum(0).unsqueeze_(1)
+    else:
+        y = (blend.unflatten(0, coefficients.shape[1:]) * terms).sum(1).t()
+        y = y.clone(memory_format=torch.contiguous_format)  # a view could not be changed in place
+    if sharpness != 1:
+        precision = precision * sharpness
+    return y, terms, squares, centers, precision, strengths, table, blend
+
+
+class GaussianTSK(torch.autograd.Function):
+    """Maps ``x (rows, inputs)``, the sets, the coefficients and a sharpness to the output."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        y, *ctx.kept = _evaluate(*inputs)
+        ctx.save_for_backward(*inputs[:4])
+        ctx.sharpness = inputs[4]
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        x, _, _, coefficients = inputs = ctx.saved_tensors
+        kept, ctx.kept = ctx.kept, None
+        if kept is None or torch.is_grad_enabled():  # a second pass, or a higher derivative
+            _, *kept = _evaluate(*inputs, ctx.sharpness)  # type: ignore[call-arg]
+        terms, squares, centers, precision, strengths, table, blend = kept
+        grad = grad.t()
+        grad_blend = terms * grad if grad.shape[0] == 1 else (terms * grad[:, None]).flatten(0, 1)
+        grad_table = linear(strengths, grad_blend).view_as(coefficients)
+        grad_log = torch._softmax_backward_data(table.mm(grad_blend), strengths, 0, grad.dtype)
+        if squares.dtype != grad.dtype:
+            grad_log, terms = grad_log.double(), terms.double()
+
+        # Moments of x under grad_log give the sums of (x - c) and of (x - c)^2 over the rows.
+        first, zeroth = linear(grad_log, terms).split_with_sizes([x.shape[1], 1], 1)
+        offset = first.addcmul(centers, zeroth, value=-1)
+        spread = linear(grad_log, squares).addcmul_(centers, first + offset, value=-1)
+        grad_x = None
+        if ctx.needs_input_grad[0]:
+            slopes = blend.unflatten(0, coefficients.shape[1:])[:, :-1]
+            through_sets = grad_log.t().mm(precision * centers) - x * grad_log.t().mm(precision)
+            grad_x = (grad[:, None] * slopes).sum(0).t() + through_sets
+        return grad_x, offset * precision, spread * precision, grad_table, None
+
+
+# Function.apply first unwraps torch.func's tensors, in Python. Callers here never hold any.
+gaussian_tsk = super(torch.autograd.Function, GaussianTSK).apply  # type: ignore[attr-defined]

@@ -1,0 +1,177 @@
+"""The Mamdani layer."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.fuzzy.antecedents.base import Antecedent
+from nfs_torch.fuzzy.defuzzifiers import DEFUZZIFIERS
+from nfs_torch.fuzzy.memberships.base import Membership, require
+from nfs_torch.fuzzy.memberships.placing import Shapes, even_places, per_input, sets_around
+from nfs_torch.fuzzy.numerics import LOG_ZERO, can_inspect, choose, equals, fast_exp, require_counts
+from nfs_torch.fuzzy.system import Fallback, FuzzySystem, as_ranges, even_grid
+
+_LOG_FAINT = math.log(1e-20)  # fainter rows are scaled up to this, so heights cannot underflow
+_QUADRATURES = {"trapezoid": 0.5, "sum": 1.0}  # the weight of the two end points
+_AGGREGATIONS = dict.fromkeys(["max", "sum", "bounded_sum"])
+_START_MARGIN = 0.1  # a lead in preference that a few gradient steps can overturn
+
+
+class Mamdani(FuzzySystem):
+    """A Mamdani system (Mamdani and Assilian, 1975): each rule concludes one output set.
+
+    Rules are aggregated into one height for each output set before the output range is sampled,
+    so the cost of defuzzifying does not grow with their number.
+
+    A rule concludes the set for which it has the highest trainable *preference*. The forward pass
+    always uses that hard choice; the gradient is that of a softmax over the preferences.
+
+    Args:
+        in_features: The number of inputs.
+        out_features: The number of outputs.
+        n_sets: The number of sets on each input, or one number for each.
+        membership: The family of sets, or one for each input.
+        defuzzifier: ``"centroid"``, ``"area_weighted"`` or ``"center_average"``; or, with no
+            gradient, ``"bisector"`` or the mean, smallest or largest of the maxima (``"mom"``,
+            ``"som"``, ``"lom"``).
+        tnorm: The AND operator.
+        aggregation: How rules with one conclusion combine: ``"max"``, ``"sum"`` or
+            ``"bounded_sum"``.
+        input_range: The ``(low, high)`` over which the sets start, or one pair for each input.
+        output_range: The same for the outputs, which never leave it.
+        output_sets: How many sets each output has (by default as many as the finest input), or
+            ready-made sets of shape ``(out_features, sets)``.
+        conclusions: The output set of each rule, counting from 1, of shape ``(n_rules,)`` or
+            ``(n_rules, out_features)``. By default they start at random.
+        points: How many evenly spaced points sample the output range, both ends included.
+        quadrature: ``"trapezoid"``, or MATLAB's plain ``"sum"`` over the points.
+        antecedent: Ready-made IF parts, in place of the full grid.
+        fallback: The output where no rule fires: that of the ``"nearest"`` rules, or a number.
+
+    Example:
+        >>> layer = Mamdani(1, n_sets=2, input_range=(0, 1), output_range=(0, 1), conclusions=[1, 2])
+        >>> layer(torch.tensor([0.25])).detach()
+        tensor([0.3854])
+    """
+
+    output_range: Tensor
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int = 1,
+        n_sets: int | Sequence[int] = 5,
+        membership: Shapes = "triangular",
+        defuzzifier: str = "centroid",
+        *,
+        tnorm: str = "min",
+        aggregation: str = "max",
+        input_range: Any = (-2.0, 2.0),
+        output_range: Any = (-3.0, 3.0),
+        output_sets: int | Membership | None = None,
+        conclusions: Any = None,
+        points: int = 101,
+        quadrature: str = "trapezoid",
+        antecedent: Antecedent | None = None,
+        fallback: Fallback = "nearest",
+    ) -> None:
+        if antecedent is None:
+            antecedent = even_grid(in_features, n_sets, membership, tnorm, input_range)
+        super().__init__(in_features, out_features, antecedent, fallback)
+        choose("defuzzifier", defuzzifier, DEFUZZIFIERS)
+        choose("aggregation", aggregation, _AGGREGATIONS)
+        choose("quadrature", quadrature, _QUADRATURES)
+        require_counts(points=points)
+        self.defuzzifier, self.aggregation = defuzzifier, aggregation
+        self.points, self.quadrature = max(2, int(points)), quadrature
+
+        like = next(antecedent.parameters())
+        low, high = (end.to(like) for end in as_ranges(output_range, out_features, "output_range"))
+        require(high > low, "output_range must end above its start")
+        self.register_buffer("output_range", torch.stack([low, high], -1))
+        if not isinstance(output_sets, Membership):
+            count = output_sets or max(per_input(n_sets, in_features, "n_sets"))
+            family = membership if isinstance(membership, str) else "triangular"
+            output_sets = sets_around(*even_places(low, high, count), family)
+        shape = output_sets.extent()[0].shape
+        if len(shape) != 2 or shape[0] != out_features:
+            raise ValueError(f"output_sets must have shape ({out_features}, sets), got {(*shape,)}")
+        self.output_sets = output_sets
+        start = _START_MARGIN * torch.rand(out_features, shape[1], self.n_rules).to(like)
+        self.preferences = nn.Parameter(start)
+        if conclusions is not None:
+            self.conclude_(conclusions)
+
+    @property
+    def conclusions(self) -> Tensor:
+        """The output set of each rule, counting from 1, ``(n_rules, out_features)``."""
+        return self.preferences.argmax(-2).mT + 1
+
+    def conclude_(self, conclusions: Any) -> None:
+        """Set which output set each rule concludes, counting from 1."""
+        chosen = torch.as_tensor(conclusions, device=self.preferences.device)
+        count = self.preferences.shape[-2]
+        if (
+            chosen.shape[:1] != (self.n_rules,)
+            or chosen.numel() != self.n_rules * self.out_features
+        ):
+            raise ValueError(f"conclusions must have shape ({self.n_rules}, {self.out_features})")
+        require((chosen >= 1) & (chosen <= count), f"conclusions must lie between 1 and {count}")
+        index = chosen.long().reshape(self.n_rules, -1).mT.unsqueeze(-2) - 1
+        with torch.no_grad():
+            self.preferences.zero_().scatter_(-2, index, _START_MARGIN)
+
+    def spec(self) -> dict[str, Any]:
+        names = "defuzzifier", "aggregation", "output_range", "output_sets", "points", "quadrature"
+        return super().spec() | {name: getattr(self, name) for name in names}
+
+    def _scratch(self) -> int:
+        return max(self.antecedent.scratch, self.out_features * max(self.n_rules, self.points))
+
+    def _infer(self, rows: Tensor) -> Tensor:
+        steps = torch.linspace(0, 1, self.points, dtype=rows.dtype, device=rows.device)
+        low, high = self.output_range.to(rows.dtype).unsqueeze(-2).split(1, -1)
+        points = torch.lerp(low, high, steps)
+        end = _QUADRATURES[self.quadrature]
+        weights = nn.functional.pad(torch.ones_like(points[..., 2:]), (1, 1), value=end)
+        heights = self._heights(self.antecedent.covered(rows), rows.dtype)
+        defuzzify = DEFUZZIFIERS[self.defuzzifier]
+        return defuzzify(heights, self.output_sets(points), points, weights).squeeze(-2)
+
+    def _heights(self, log_strengths: Tensor, dtype: torch.dtype) -> Tensor:
+        """Aggregate ``(*, rules, rows)`` into ``(*, outputs, sets, rows)``."""
+        lift = (_LOG_FAINT - log_strengths.detach().amax(-2, keepdim=True)).relu()
+        if not can_inspect(lift) or lift.any():
+            log_strengths = log_strengths + lift
+        log_strengths = log_strengths.to(dtype).unsqueeze(-3)
+        choice = self.preferences.argmax(-2, keepdim=True)
+        sets = torch.arange(self.preferences.shape[-2], device=choice.device)
+        links = (choice == sets.unsqueeze(-1)).to(dtype)
+        if self.aggregation == "max":
+            heights = fast_exp(_strongest(log_strengths, choice.mT, links))
+        else:
+            heights = links @ fast_exp(log_strengths)
+        if torch.is_grad_enabled():  # adds zero, and the gradient of the soft choice
+            soft = self.preferences.to(dtype).softmax(-2)
+            heights = heights + (soft - soft.detach()) @ fast_exp(log_strengths.detach())
+        return heights.clamp_max(1) if self.aggregation == "bounded_sum" else heights
+
+
+def _strongest(log_strengths: Tensor, choice: Tensor, links: Tensor) -> Tensor:
+    """The greatest log-strength among the rules that conclude each set."""
+    values, index = torch.broadcast_tensors(log_strengths.detach(), choice)
+    best = values.new_full((*links.shape[:-1], values.shape[-1]), LOG_ZERO)
+    if can_inspect(values) and links.ndim == 3 and values.shape[-1] >= 256:
+        # Five times faster than the scatter below, which the CPU does not vectorise.
+        for output, k in links.any(-1).nonzero().tolist():
+            best[output, k] = values[0].index_select(0, links[output, k].nonzero()[:, 0]).amax(0)
+    else:
+        best = best.scatter_reduce(-2, index, values, "amax")
+    if not torch.is_grad_enabled():
+        return best
+    hit = equals(log_strengths, links.mT @ best)
+    carrier = links @ (log_strengths * hit)
+    return best + (carrier - carrier.detach()) / (links @ hit).clamp_min(1)

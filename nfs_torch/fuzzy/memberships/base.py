@@ -1,0 +1,115 @@
+"""What every family of fuzzy sets offers, and how families sit side by side."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH, fast_exp
+
+
+class Membership(nn.Module):
+    """An array of fuzzy sets of one family.
+
+    The sets have any shape ``S``, and each parameter is one tensor for all of them. Values run
+    along the last axis: an input ``(N,)``, or ``(*S, N)`` to give each set its own, yields
+    degrees ``(*S, N)``.
+
+    Attributes:
+        compact: Whether a degree can be exactly zero, so that no rule may fire.
+    """
+
+    compact: bool = False
+    arguments: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def around(cls, centers: Tensor, half_widths: Tensor) -> Self:
+        """Sets that are high at ``centers`` and fall to about 0.5 at ``half_widths`` from them."""
+        raise NotImplementedError
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        """The center and half-width of each set, in the sense of :meth:`around`."""
+        raise NotImplementedError
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        """The logarithm of the degrees, which cannot underflow."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The degrees of membership, between 0 and 1."""
+        return fast_exp(self.log_degree(x))
+
+    def open_ends_(self, lowest: Tensor, highest: Tensor) -> None:
+        """Make the masked sets cover everything below, or above, them if they do not already."""
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in self.arguments}
+
+
+class Mixed(Membership):
+    """Several families side by side, joined along the last axis of their sets.
+
+    Example:
+        >>> from nfs_torch.fuzzy import Gaussian, Triangular
+        >>> sets = Mixed([Gaussian([0.0], [1.0]), Triangular([[0.0, 1.0, 2.0]])])
+        >>> sets(torch.tensor([0.5])).detach()
+        tensor([[0.8825],
+                [0.5000]])
+    """
+
+    def __init__(self, parts: Sequence[Membership]) -> None:
+        super().__init__()
+        self.parts: Any = nn.ModuleList(parts)
+        self.sizes = [part.extent()[0].shape[-1] for part in parts]
+        self.compact = any(part.compact for part in parts)
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        centers, half_widths = zip(*(part.extent() for part in self.parts), strict=True)
+        return torch.cat(centers, -1), torch.cat(half_widths, -1)
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        return self._each(lambda part, values: part.log_degree(values), x)
+
+    def open_ends_(self, lowest: Tensor, highest: Tensor) -> None:
+        masks = lowest.split(self.sizes, -1), highest.split(self.sizes, -1)
+        for part, low, high in zip(self.parts, *masks, strict=True):
+            part.open_ends_(low, high)
+
+    def spec(self) -> dict[str, Any]:
+        return {"parts": list(self.parts)}
+
+    def _each(self, function: Callable[[Membership, Tensor], Tensor], x: Tensor) -> Tensor:
+        shared = x.ndim == 1 or x.shape[-2] == 1
+        pieces = [x] * len(self.sizes) if shared else x.split(self.sizes, -2)
+        return torch.cat([function(p, v) for p, v in zip(self.parts, pieces, strict=True)], -2)
+
+
+def as_floats(values: Any, name: str, like: Tensor | None = None) -> Tensor:
+    """A fresh floating-point tensor of finite values, broadcast to ``like`` if that is given."""
+    tensor = torch.as_tensor(values).detach()
+    if like is not None:
+        tensor = torch.as_tensor(values, dtype=like.dtype).detach().to(like).expand_as(like)
+    elif not tensor.is_floating_point():
+        tensor = tensor.to(torch.get_default_dtype())
+    require(tensor.isfinite(), f"{name} must be finite")
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def log_parameter(values: Any, name: str, like: Tensor) -> nn.Parameter:
+    """The unconstrained parameter behind a positive quantity; :func:`positive` inverts it."""
+    tensor = as_floats(values, name, like)
+    require(tensor > 0, f"{name} must be positive")
+    return nn.Parameter(tensor.log())
+
+
+def positive(log_values: Tensor) -> Tensor:
+    """A positive quantity from its logarithm, with a floor that keeps its inverse finite."""
+    return log_values.clamp_min(MIN_LOG_WIDTH).exp()
+
+
+def require(condition: Tensor, message: str) -> None:
+    """Raise a ``ValueError`` unless the condition holds everywhere (meta tensors pass)."""
+    if not condition.is_meta and not condition.all():
+        raise ValueError(message)

@@ -1,0 +1,204 @@
+"""Fuzzy sets that are positive everywhere: Gaussians, bells and sigmoids."""
+
+import math
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from nfs_torch.fuzzy.memberships.base import Membership, as_floats, log_parameter, positive
+from nfs_torch.fuzzy.numerics import MIN_WIDTH, safe_log
+
+_HALF_WIDTH = math.sqrt(2 * math.log(2))  # of a unit Gaussian, at degree 0.5
+_STEEPNESS = 3.0  # slope times half-width of a sigmoid flank: degree 0.95 at the set's center
+
+
+class Gaussian(Membership):
+    r"""Gaussian sets, :math:`\mu(x) = \exp(-(x - c)^2 / 2\sigma^2)`.
+
+    Example:
+        >>> Gaussian([0.0, 1.0], 1.0)(torch.zeros(1)).detach()
+        tensor([[1.0000],
+                [0.6065]])
+    """
+
+    arguments = ("centers", "widths")
+
+    def __init__(self, centers: Any, widths: Any) -> None:
+        super().__init__()
+        self.centers = nn.Parameter(as_floats(centers, "centers"))
+        self.log_widths = log_parameter(widths, "widths", self.centers)
+
+    @classmethod
+    def around(cls, centers: Tensor, half_widths: Tensor) -> Self:
+        return cls(centers, half_widths / _HALF_WIDTH)
+
+    @property
+    def widths(self) -> Tensor:
+        return positive(self.log_widths)
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        return self.centers, self.widths * _HALF_WIDTH
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        z = x - self.centers.unsqueeze(-1)
+        return z * z * (-0.5 / self.widths.to(z.dtype).square()).unsqueeze(-1)
+
+
+class TwoSidedGaussian(Membership):
+    """A Gaussian flank below the first center, another above the second, and 1 between.
+
+    Centers and widths end in an axis of two: left, right. As in MATLAB's ``gauss2mf``, the
+    flanks multiply where the centers cross.
+    """
+
+    arguments = ("centers", "widths")
+
+    def __init__(self, centers: Any, widths: Any) -> None:
+        super().__init__()
+        self.centers = nn.Parameter(_pairs(centers))
+        self.log_widths = log_parameter(widths, "widths", self.centers)
+
+    @classmethod
+    def around(cls, centers: Tensor, half_widths: Tensor) -> Self:
+        widths = 0.75 * half_widths / _HALF_WIDTH
+        return cls(_spread(centers, 0.25 * half_widths), widths.unsqueeze(-1))
+
+    @property
+    def widths(self) -> Tensor:
+        return positive(self.log_widths)
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        centers, half_plateau = _middle(self.centers)
+        return centers, half_plateau + self.widths.mean(-1) * _HALF_WIDTH
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        left, right = self.centers.split(1, -1)
+        left_width, right_width = self.widths.split(1, -1)
+        below, above = (left - x).relu() / left_width, (x - right).relu() / right_width
+        return -0.5 * (below * below + above * above)
+
+
+class Bell(Membership):
+    r"""Generalised bells, :math:`\mu(x) = 1 / (1 + |(x - c)/a|^{2b})`.
+
+    Args:
+        centers: The centers :math:`c`.
+        widths: The half-widths :math:`a`.
+        slopes: The positive exponents :math:`b`.
+    """
+
+    arguments = ("centers", "widths", "slopes")
+
+    def __init__(self, centers: Any, widths: Any, slopes: Any = 2.0) -> None:
+        super().__init__()
+        self.centers = nn.Parameter(as_floats(centers, "centers"))
+        self.log_widths = log_parameter(widths, "widths", self.centers)
+        self.log_slopes = log_parameter(slopes, "slopes", self.centers)
+
+    @classmethod
+    def around(cls, centers: Tensor, half_widths: Tensor) -> Self:
+        return cls(centers, half_widths)
+
+    @property
+    def widths(self) -> Tensor:
+        return positive(self.log_widths)
+
+    @property
+    def slopes(self) -> Tensor:
+        return positive(self.log_slopes)
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        return self.centers, self.widths
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        # The power is taken in log space, where it cannot overflow. The floor keeps the
+        # gradient finite at the center.
+        log_distance = (x - self.centers.unsqueeze(-1)).abs().clamp_min(1e-30).log()
+        exponent = 2 * self.slopes.unsqueeze(-1)
+        return logsigmoid(exponent * (self.log_widths.unsqueeze(-1) - log_distance))
+
+
+class Sigmoid(Membership):
+    r"""Sigmoids, :math:`\mu(x) = 1 / (1 + \exp(-a (x - c)))`, falling where :math:`a < 0`."""
+
+    arguments = ("centers", "slopes")
+
+    def __init__(self, centers: Any, slopes: Any) -> None:
+        super().__init__()
+        self.centers = nn.Parameter(as_floats(centers, "centers"))
+        self.slopes = nn.Parameter(as_floats(slopes, "slopes", self.centers))
+
+    @classmethod
+    def around(cls, centers: Tensor, half_widths: Tensor) -> Self:
+        return cls(centers - half_widths, _STEEPNESS / half_widths)
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        half_widths = _STEEPNESS / self.slopes.abs().clamp_min(MIN_WIDTH)
+        return self.centers + self.slopes.sign() * half_widths, half_widths
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        return logsigmoid(self.slopes.unsqueeze(-1) * (x - self.centers.unsqueeze(-1)))
+
+
+class _SigmoidPair(Membership):
+    arguments = ("centers", "slopes")
+    _signs: tuple[float, float]
+
+    def __init__(self, centers: Any, slopes: Any) -> None:
+        super().__init__()
+        self.centers = nn.Parameter(_pairs(centers))
+        self.slopes = nn.Parameter(as_floats(slopes, "slopes", self.centers))
+
+    @classmethod
+    def around(cls, centers: Tensor, half_widths: Tensor) -> Self:
+        slopes = _STEEPNESS / half_widths.unsqueeze(-1) * centers.new_tensor(cls._signs)
+        return cls(_spread(centers, half_widths), slopes)
+
+    def extent(self) -> tuple[Tensor, Tensor]:
+        centers, half_widths = _middle(self.centers)
+        return centers, half_widths.clamp_min(MIN_WIDTH)
+
+    def _logits(self, x: Tensor) -> list[Tensor]:
+        flanks = zip(self.centers.split(1, -1), self.slopes.split(1, -1), strict=True)
+        return [slope * (x - center) for center, slope in flanks]
+
+
+class SigmoidProduct(_SigmoidPair):
+    """The product of two sigmoids. Centers and slopes end in an axis of two."""
+
+    _signs = (1.0, -1.0)
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        u, v = self._logits(x)
+        return logsigmoid(u) + logsigmoid(v)
+
+
+class SigmoidDifference(_SigmoidPair):
+    """The absolute difference of two sigmoids. Centers and slopes end in an axis of two."""
+
+    compact = True  # zero where the two cross
+    _signs = (1.0, 1.0)
+
+    def log_degree(self, x: Tensor) -> Tensor:
+        # s(u) - s(v) = s(u) s(-v) (1 - exp(v - u)) does not cancel in the tails.
+        u, v = self._logits(x)
+        high, low = torch.maximum(u, v), torch.minimum(u, v)
+        return logsigmoid(high) + logsigmoid(-low) + safe_log(-(low - high).expm1())
+
+
+def _pairs(centers: Any) -> Tensor:
+    pairs = as_floats(centers, "centers")
+    if pairs.shape[-1:] != (2,):
+        raise ValueError(f"centers must end in an axis of two, got shape {tuple(pairs.shape)}")
+    return pairs
+
+
+def _spread(centers: Tensor, offsets: Tensor) -> Tensor:
+    return torch.stack([centers - offsets, centers + offsets], -1)
+
+
+def _middle(pairs: Tensor) -> tuple[Tensor, Tensor]:
+    left, right = pairs.unbind(-1)
+    return (left + right) / 2, (right - left).abs() / 2

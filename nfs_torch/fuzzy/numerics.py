@@ -1,0 +1,99 @@
+"""Tensor helpers that keep fuzzy inference finite and fast.
+
+Inside this package rows run along the *last* axis: inputs are ``(*, inputs, rows)`` and
+strengths ``(*, rules, rows)``. Kernels then vectorise over the long axis however few the rules.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+LOG_ZERO = -1e30
+"""Stands for log(0). It is finite, so differences and products with zero are never NaN."""
+
+LOG_SILENT = -1e24
+"""A log-strength below this holds a ``LOG_ZERO``, even after a mean over many inputs."""
+
+MIN_WIDTH = 1e-12
+MIN_LOG_WIDTH = math.log(MIN_WIDTH)
+
+MIN_CHUNK_ROWS = 256
+_CPU_CHUNK = 2**19  # elements: a few such tensors stay in cache and are never paged in afresh
+_GPU_CHUNK = 2**26
+
+# glibc hands freed memory back to the kernel until it has seen one large block freed, and paging
+# it in again for every chunk doubles a layer's time. This block is never touched, so it is free.
+torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+
+
+def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
+    """Look ``name`` up, or raise a ``ValueError`` that lists the choices."""
+    if not isinstance(name, str) or name not in options:
+        raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(options)}")
+    return options[name]
+
+
+def require_counts(**counts: int) -> None:
+    """Raise a ``ValueError`` unless every named value is a whole number of at least 1."""
+    for name, count in counts.items():
+        if not hasattr(count, "__index__") or count < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}")
+
+
+def is_eager() -> bool:
+    """Whether operations run one by one, untouched by ``torch.compile`` or ``torch.func``."""
+    return not (torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active())
+
+
+def can_inspect(x: Tensor) -> bool:
+    """Whether code may branch on the values of ``x`` without a device sync or a graph break."""
+    return x.is_cpu and is_eager()
+
+
+def safe_log(degree: Tensor) -> Tensor:
+    """The logarithm of a non-negative tensor, with ``LOG_ZERO`` and no gradient at zero."""
+    is_zero = 1 - degree.detach().sign()
+    return degree.clamp_min(1e-30).log().add(is_zero, alpha=LOG_ZERO)
+
+
+def fast_exp(log_degree: Tensor) -> Tensor:
+    """The exponential, through ``exp2``: ``exp`` is ten times slower where it underflows."""
+    return (log_degree * math.log2(math.e)).exp2_()
+
+
+def log_complement(log_degree: Tensor) -> Tensor:
+    r"""Fuzzy NOT in log space, :math:`\log(1 - \mu)`, accurate at both ends."""
+    near_one = safe_log(-log_degree.clamp_max(0).expm1())
+    near_zero = (-log_degree.clamp_max(-0.5).exp()).log1p()
+    return torch.where(log_degree > -0.5, near_one, near_zero)
+
+
+def equals(a: Tensor, b: Tensor) -> Tensor:
+    """A constant 0/1 mask of ``a == b``. On the CPU it is far cheaper to apply than a boolean."""
+    return 1 - (a.detach() - b.detach()).sign_().abs_()
+
+
+def kronecker(factors: Sequence[Tensor]) -> Tensor:
+    """Row by row, every product of one entry from each ``(*, K, rows)`` factor, last fastest."""
+    return reduce(lambda a, b: (a.unsqueeze(-2) * b.unsqueeze(-3)).flatten(-3, -2), factors)
+
+
+def rows_per_chunk(like: Tensor, elements_per_row: int) -> int:
+    """How many rows to handle at once when each needs that many elements of scratch space."""
+    return max(MIN_CHUNK_ROWS, (_CPU_CHUNK if like.is_cpu else _GPU_CHUNK) // elements_per_row)
+
+
+def map_rows(
+    function: Callable[[Tensor], Tensor], x: Tensor, elements_per_row: int, dim: int = -1
+) -> Tensor:
+    """Apply a row-wise function in chunks along ``dim``. A compiler does its own tiling."""
+    size = rows_per_chunk(x, elements_per_row)
+    if torch.compiler.is_compiling() or x.shape[dim] <= size:
+        return function(x)
+    return torch.cat([function(chunk) for chunk in x.split(size, dim)], dim)

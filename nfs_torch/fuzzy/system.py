@@ -1,0 +1,139 @@
+"""What TSK and Mamdani layers share: shapes, precision, and rows on which no rule fires."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.fuzzy.antecedents.base import Antecedent
+from nfs_torch.fuzzy.antecedents.grid import Grid, grid_size
+from nfs_torch.fuzzy.memberships.placing import Shapes, partition, per_input
+from nfs_torch.fuzzy.numerics import kronecker, map_rows, require_counts
+
+Fallback = str | float
+"""The output where no rule fires: ``"nearest"`` to let the nearest rules fire, or a number."""
+
+
+class FuzzySystem(nn.Module):
+    """A layer of fuzzy rules that maps ``(*, in_features)`` to ``(*, out_features)``.
+
+    It computes in its parameters' type, but never below float32, and so ignores autocast.
+
+    Attributes:
+        antecedent: The IF parts of the rules.
+        stack_size: How many models share the layer (see :func:`~nfs_torch.fuzzy.stack`), or
+            ``None`` for an ordinary layer.
+    """
+
+    stack_size: int | None = None
+
+    def __init__(
+        self, in_features: int, out_features: int, antecedent: Antecedent, fallback: Fallback
+    ) -> None:
+        super().__init__()
+        require_counts(out_features=out_features)
+        if antecedent.in_features != in_features:
+            raise ValueError(
+                f"the antecedent has {antecedent.in_features} inputs, not {in_features}"
+            )
+        if isinstance(fallback, str) and fallback != "nearest":
+            raise ValueError(f"fallback must be 'nearest' or a number, got {fallback!r}")
+        self.in_features = int(in_features)
+        self.out_features = int(out_features)
+        self.n_rules = antecedent.n_rules
+        self.antecedent = antecedent
+        self.fallback = fallback
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The system's output."""
+        return self._apply_to_rows(self._output, x, self._scratch())
+
+    def firing_strengths(self, x: Tensor, normalize: bool = True) -> Tensor:
+        """How strongly each rule fires, ``(*, n_rules)``.
+
+        Args:
+            x: The inputs.
+            normalize: Whether to give each rule's share of the output, which sums to 1 and
+                follows the ``"nearest"`` fallback, or the raw strengths, which may underflow.
+        """
+
+        def strengths(rows: Tensor) -> Tensor:
+            if normalize:
+                return kronecker(self.strength_factors(rows))
+            return self.antecedent(rows).exp().to(rows.dtype)
+
+        return self._apply_to_rows(strengths, x, self.antecedent.scratch + self.n_rules)
+
+    def fired(self, x: Tensor) -> Tensor:
+        """Whether any rule fires on each row, ``(*,)``. The other rows get the fallback."""
+        scratch = self.antecedent.scratch + self.n_rules
+        return self._apply_to_rows(self.antecedent.fired, x, scratch).squeeze(-1)
+
+    def strength_factors(self, rows: Tensor) -> list[Tensor]:
+        """The antecedent's factors for ``(*, in_features, rows)``; zero under a fixed fallback."""
+        first, *others = self.antecedent.factors(rows)
+        return [first * self.antecedent.fired(rows) if self._has_fixed_fallback else first, *others]
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        names = "in_features", "out_features", "antecedent", "fallback"
+        return {name: getattr(self, name) for name in names}
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}"
+
+    def _infer(self, rows: Tensor) -> Tensor:
+        """Map ``(*, in_features, rows)`` to ``(*, out_features, rows)``."""
+        raise NotImplementedError
+
+    def _scratch(self) -> int:
+        return self.antecedent.scratch
+
+    @property
+    def _has_fixed_fallback(self) -> bool:
+        return self.antecedent.may_be_silent and self.fallback != "nearest"
+
+    def _output(self, rows: Tensor) -> Tensor:
+        output = self._infer(rows)
+        if self._has_fixed_fallback:
+            return torch.where(self.antecedent.fired(rows), output, float(self.fallback))
+        return output
+
+    def _apply_to_rows(self, function: Callable[[Tensor], Tensor], x: Tensor, size: int) -> Tensor:
+        """Lay ``x`` out with its rows last, apply ``function``, and restore the batch axes."""
+        if x.shape[-1:] != (self.in_features,):
+            raise ValueError(f"expected shape (*, {self.in_features}), got {tuple(x.shape)}")
+        if not x.is_meta and torch.is_autocast_enabled(x.device.type):
+            with torch.autocast(x.device.type, enabled=False):
+                return self._apply_to_rows(function, x, size)
+        own = 1 if self.stack_size is not None and x.ndim > 2 else 0
+        if own and x.shape[0] not in (1, self.stack_size):
+            raise ValueError(f"a stack of {self.stack_size} got data for {x.shape[0]} models")
+        batch = x.shape[own:-1]
+        dtype = torch.promote_types(next(self.parameters()).dtype, torch.float32)
+        rows = x.reshape(*x.shape[:own], math.prod(batch), self.in_features).mT
+        rows = rows.to(dtype).contiguous()
+        result = map_rows(function, rows, size * (self.stack_size or 1)).mT
+        return result.reshape(*result.shape[:-2], *batch, result.shape[-1]).contiguous()
+
+
+def as_ranges(ranges: Any, count: int, name: str) -> tuple[Tensor, Tensor]:
+    """The low and high ends ``(count,)`` of one shared range or of one for each variable."""
+    bounds = torch.as_tensor(ranges)
+    if bounds.shape not in ((2,), (count, 2)):
+        raise ValueError(f"{name} must be (low, high), or {count} such pairs")
+    low, high = bounds.to(torch.result_type(bounds, 1.0)).expand(count, 2).unbind(-1)
+    return low, high
+
+
+def even_grid(
+    in_features: int, n_sets: int | Sequence[int], membership: Shapes, tnorm: str, ranges: Any
+) -> Grid:
+    """The full grid of rules on evenly spaced sets."""
+    require_counts(in_features=in_features)
+    counts = per_input(n_sets, in_features, "n_sets")
+    grid_size(counts)
+    low, high = as_ranges(ranges, in_features, "input_range")
+    return Grid(partition(low, high, counts, membership), counts, tnorm)

@@ -1,0 +1,140 @@
+"""Takagi-Sugeno-Kang layers."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nfs_torch.fuzzy.antecedents.base import Antecedent
+from nfs_torch.fuzzy.antecedents.scatter import Scatter
+from nfs_torch.fuzzy.consequents import LinearConsequent
+from nfs_torch.fuzzy.gaussian_kernel import gaussian_tsk
+from nfs_torch.fuzzy.memberships.placing import Shapes, sets_around
+from nfs_torch.fuzzy.numerics import MIN_CHUNK_ROWS, is_eager, map_rows, require_counts
+from nfs_torch.fuzzy.system import Fallback, FuzzySystem, even_grid
+
+
+class TSK(FuzzySystem):
+    r"""A Takagi-Sugeno-Kang system (Takagi and Sugeno, 1985).
+
+    .. math:: y = \sum_r \bar w_r(x) (a_r \cdot x + b_r), \qquad
+              \bar w = \operatorname{softmax}(\log w)
+
+    The rules start at random places that suit inputs of about unit variance.
+
+    Args:
+        in_features: The number of inputs.
+        out_features: The number of outputs, which share the rules' IF parts.
+        n_rules: The number of rules, each with sets of its own.
+        membership: The family of sets, or one for each input.
+        order: 1 for linear equations, 0 for constants.
+        tnorm: The AND operator. Use ``"htsk"`` for hundreds of inputs.
+        antecedent: Ready-made IF parts, in place of ``n_rules``, ``membership`` and ``tnorm``.
+        fallback: The output where no rule fires: that of the ``"nearest"`` rules, or a number.
+
+    Example:
+        >>> layer = TSK(3, 2, n_rules=4)
+        >>> layer(torch.randn(5, 7, 3)).shape, layer.firing_strengths(torch.randn(5, 3)).shape
+        (torch.Size([5, 7, 2]), torch.Size([5, 4]))
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int = 1,
+        n_rules: int = 8,
+        membership: Shapes = "gaussian",
+        order: int = 1,
+        *,
+        tnorm: str = "product",
+        antecedent: Antecedent | None = None,
+        fallback: Fallback = "nearest",
+    ) -> None:
+        if antecedent is None:
+            require_counts(in_features=in_features, n_rules=n_rules)
+            centers = torch.randn(n_rules, in_features)
+            # Log-strengths add up over the inputs; wider sets keep several rules in play.
+            width = max(1.5, 0.6 * math.sqrt(1 if tnorm == "htsk" else in_features))
+            antecedent = Scatter(sets_around(centers, torch.tensor(width), membership), tnorm)
+        super().__init__(in_features, out_features, antecedent, fallback)
+        consequent = LinearConsequent(in_features, out_features, self.n_rules, order)
+        self.consequent = consequent.to(next(antecedent.parameters()))
+        self.order = order
+        self._has_kernel = order == 1 and getattr(antecedent, "is_quadratic", False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self._has_kernel and self.stack_size is None and is_eager()):
+            return super().forward(x)
+        # nn.Module's attribute lookup would take a tenth of a small batch's time.
+        parts: Any = self._modules
+        antecedent = parts["antecedent"]
+        sets = antecedent._modules["sets"]._parameters
+        centers, log_widths = sets.get("centers"), sets.get("log_widths")
+        coefficients = parts["consequent"]._parameters.get("coefficients")
+        if (
+            centers is None  # pruning and parametrisations move parameters elsewhere
+            or log_widths is None
+            or coefficients is None
+            or x.dtype != centers.dtype
+            or x.dtype.itemsize < 4
+            or x.shape[-1:] != (self.in_features,)
+            or torch._C._is_any_autocast_enabled()
+        ):
+            return super().forward(x)
+        settings = centers, log_widths, coefficients, antecedent.sharpness
+        if x.ndim == 2 and x.shape[0] <= MIN_CHUNK_ROWS:
+            return gaussian_tsk(x, *settings)
+        rows = x if x.ndim == 2 else x.reshape(-1, self.in_features)
+        y = map_rows(lambda chunk: gaussian_tsk(chunk, *settings), rows, antecedent.scratch, 0)
+        return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
+
+    def spec(self) -> dict[str, Any]:
+        return super().spec() | {"order": self.order}
+
+    def _infer(self, rows: Tensor) -> Tensor:
+        return self.consequent(self.antecedent.factors(rows), rows)
+
+    def _scratch(self) -> int:
+        return self.antecedent.scratch + self.out_features * (self.in_features + 1)
+
+
+class ANFIS(TSK):
+    """Jang's (1993) adaptive neuro-fuzzy inference system: a TSK system on a full grid of rules.
+
+    Args:
+        in_features: The number of inputs.
+        out_features: The number of outputs.
+        n_sets: The number of sets on each input, or one number for each. The grid has their
+            product as its number of rules, 20,000 at most.
+        membership: The family of sets, or one for each input.
+        order: 1 for linear equations, 0 for constants.
+        tnorm: The AND operator.
+        input_range: The ``(low, high)`` over which the sets start, or one pair for each input.
+        antecedent: Ready-made IF parts, in place of the grid.
+        fallback: The output where no rule fires: that of the ``"nearest"`` rules, or a number.
+
+    Example:
+        >>> ANFIS(2, n_sets=[2, 3], membership=["bell", "triangular"]).n_rules
+        6
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int = 1,
+        n_sets: int | Sequence[int] = 2,
+        membership: Shapes = "gaussian",
+        order: int = 1,
+        *,
+        tnorm: str = "product",
+        input_range: Any = (-2.0, 2.0),
+        antecedent: Antecedent | None = None,
+        fallback: Fallback = "nearest",
+    ) -> None:
+        if antecedent is None:
+            antecedent = even_grid(in_features, n_sets, membership, tnorm, input_range)
+        super().__init__(
+            in_features, out_features, order=order, antecedent=antecedent, fallback=fallback
+        )
