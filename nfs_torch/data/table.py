@@ -1,5 +1,8 @@
 """A record in memory: numeric columns on a regular time axis."""
 
+import re
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -27,3 +30,63 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     attributes: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    def future(self, n: int) -> pd.Index:
+        """The labels of the ``n`` rows that would follow the last one.
+
+        A plain table counts on. Nobody knows when the next irregular sample will be taken, so
+        those labels are ``NaT``.
+
+        Example:
+            >>> months = pd.DataFrame(index=pd.to_datetime(["2020-01-31"]))
+            >>> Table(months, "ME").future(2).strftime("%F").tolist()
+            ['2020-02-29', '2020-03-31']
+        """
+        index = self.frame.index
+        if not isinstance(index, pd.DatetimeIndex):
+            return pd.RangeIndex(index[-1] + 1, index[-1] + 1 + n, name=index.name)
+        if self.step is None:
+            return pd.DatetimeIndex([pd.NaT] * n, dtype=index.dtype, name=index.name)
+        return pd.date_range(
+            index[-1], periods=n + 1, freq=self.step, unit=index.unit, name=index.name
+        )[1:]
+
+
+def fold(name: object) -> str:
+    """A name without its case, accents, spaces and underscores."""
+    letters = unicodedata.normalize("NFKD", str(name)).casefold()
+    return "".join(c for c in letters if not (unicodedata.combining(c) or c.isspace() or c == "_"))
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """Split ``"Flow (m3/s)"`` into ``("Flow", "m3/s")``; the unit is empty if there is none."""
+    found = re.fullmatch(r"(.+?)\s*[(\[](.+)[)\]]", name)
+    return (found[1], found[2]) if found else (name, "")
+
+
+def find_column(table: Table | Iterable[str], name: str) -> str:
+    """The column that a user means by ``name``.
+
+    An exact match wins. Otherwise case, spaces and accents are ignored, and then a bracketed unit.
+
+    Example:
+        >>> find_column(["Rain", "Débit (m3/s)"], "debit")
+        'Débit (m3/s)'
+    """
+    columns = list(table.frame if isinstance(table, Table) else table)
+    if name in columns:
+        return name
+    found = [c for c in columns if fold(c) == fold(name)]
+    found = found or [c for c in columns if fold(split_unit(str(c))[0]) == fold(name)]
+    if len(found) > 1:
+        raise ValueError(f"{name!r} could mean any of the columns {listed(found)}")
+    if not found:
+        raise ValueError(f"there is no column {name!r}; the columns are {listed(columns, 60)}")
+    return found[0]
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names quoted for a one-line message."""
+    quoted = [repr(str(name)) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more

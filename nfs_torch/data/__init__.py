@@ -1,0 +1,16 @@
+"""Files, data frames and built-in records as tables on a regular time axis."""
+
+from nfs_torch.data.options import ReadOptions
+from nfs_torch.data.read import as_table, read_table
+from nfs_torch.data.records import RECORDS, load_record
+from nfs_torch.data.table import Table, find_column
+
+__all__ = [
+    "RECORDS",
+    "ReadOptions",
+    "Table",
+    "as_table",
+    "find_column",
+    "load_record",
+    "read_table",
+]
