@@ -1,9 +1,10 @@
 """Files, data frames and built-in records as tables on a regular time axis."""
 
 from nfs_torch.data.options import ReadOptions
-from nfs_torch.data.read import as_table, read_table
+from nfs_torch.data.read import as_table, read_table, read_tables
 from nfs_torch.data.records import RECORDS, load_record
 from nfs_torch.data.table import Table, find_column
+from nfs_torch.data.write import write_csv
 
 __all__ = [
     "RECORDS",
@@ -13,4 +14,6 @@ __all__ = [
     "find_column",
     "load_record",
     "read_table",
+    "read_tables",
+    "write_csv",
 ]

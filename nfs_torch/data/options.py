@@ -1,6 +1,22 @@
-"""What a user can say about a file that the file does not say itself."""
+"""What a user can say about a file that the file does not say itself, and the limits on input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from nfs_torch.data.table import listed
+
+MAX_BYTES = 2_000_000_000
+MAX_WORKBOOK_BYTES = 100_000_000
+MAX_COLUMNS = 10_000
+MAX_ROWS = 20_000_000
+MAX_CELLS = 500_000_000
+
+AGGREGATES = ("sum", "mean", "min", "max", "last")
+CHOICES = {
+    "decimal": (".", ","),
+    "order": ("sort", "swap"),
+    "duplicates": ("first", "last", "mean"),
+}
 
 
 @dataclass
@@ -9,19 +25,20 @@ class ReadOptions:
 
     Attributes:
         time: The time column; several joined by commas (``"year,month,day"``), or ``"none"``.
-        date_format: The ``strftime`` format of the times, such as ``"%d/%m/%Y"``.
+        date_format: The ``strftime`` format of the dates, or ``excel``, ``unix`` or ``unix_ms``.
         separator: The character between cells, or ``"tab"`` or ``"space"``.
         decimal: The decimal mark, ``"."`` or ``","``.
         encoding: The encoding of a text file.
         header: The line that names the columns, counted from 1; 0 if there is none.
         sheet: The name of a workbook's sheet, or its number counted from 1.
-        missing: The numbers that stand for a gap, in place of -999, -9999 and their like.
+        missing: More numbers or text (``*`` is a wildcard) that mean a gap; ``[]`` keeps -999.
         step: The time step as a pandas frequency, such as ``"15min"``, ``"D"`` or ``"MS"``.
         resample: A longer step to aggregate the record to.
         aggregate: ``sum``, ``mean``, ``min``, ``max`` or ``last`` by column, for ``resample``.
         irregular: Take the samples in their order, whatever the time between them.
+        order: ``sort`` rows that are out of order, or ``swap`` day and month on days 1 to 12.
         duplicates: Keep the ``first``, ``last`` or ``mean`` of rows that disagree about one time.
-        series: The column that tells the series of a long table apart.
+        series: The column that tells the series of a long table apart, or ``"none"``.
         gauges: The series to read from a long table or a CAMELS-US or Caravan folder.
         forcing: The weather product to read from a CAMELS-US folder.
     """
@@ -33,12 +50,43 @@ class ReadOptions:
     encoding: str = "utf-8"
     header: int | None = None
     sheet: str | None = None
-    missing: list[float] | None = None
+    missing: list[str] | None = None
     step: str | None = None
     resample: str | None = None
     aggregate: dict[str, str] | None = None
     irregular: bool = False
+    order: str | None = None
     duplicates: str | None = None
     series: str | None = None
     gauges: list[str] | None = None
     forcing: str = "daymet"
+
+    def __post_init__(self) -> None:
+        chosen = [(name, getattr(self, name), allowed) for name, allowed in CHOICES.items()]
+        chosen += [("aggregate", how, AGGREGATES) for how in (self.aggregate or {}).values()]
+        for name, value, allowed in chosen:
+            if value is not None and value not in allowed:
+                raise ValueError(f"{name}={value!r} is not one of {listed(allowed)}")
+        if self.aggregate and not self.resample:
+            raise ValueError("aggregate=... needs resample=..., the step to aggregate to")
+        for name in ("missing", "gauges"):
+            if (value := getattr(self, name)) is not None:
+                values = [value] if isinstance(value, str | int | float) else value
+                setattr(self, name, [str(item) for item in values])
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> Self:
+        """Build the options from keywords, refusing a misspelt one."""
+        names = [field.name for field in fields(cls)]
+        if unknown := set(options) - set(names):
+            raise ValueError(f"{listed(unknown)} is not among the options {listed(names, 30)}")
+        return cls(**options)
+
+
+def check_size(rows: int, columns: int, cause: str = "") -> None:
+    """Refuse a table that is past the limits, before it is built."""
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise ValueError(
+            f"{rows:,} rows by {columns:,} columns are past the limit of {MAX_ROWS:,} rows, "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells{cause}"
+        )

@@ -1,31 +1,214 @@
 """Files and data frames to tables."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from nfs_torch.data.axis import IrregularError, in_order, merge_repeats, on_grid
+from nfs_torch.data.catchments import read_folder
+from nfs_torch.data.files import frame_cells, read_cells
+from nfs_torch.data.numbers import to_numbers
 from nfs_torch.data.options import ReadOptions
 from nfs_torch.data.records import RECORDS, load_record
-from nfs_torch.data.table import Table, find_column
+from nfs_torch.data.resample import resample
+from nfs_torch.data.series import pick, safe_attributes, static_attributes, take_series
+from nfs_torch.data.table import Cells, Table, find_column, listed
+from nfs_torch.data.times import take_times
+
+Source = str | PathLike[str]
 
 
-def as_table(data: pd.DataFrame | Table, time: str | None = None, **options: Any) -> Table:
-    """A data frame as a table."""
-    ReadOptions(time=time, **options)
+def read_table(paths: Source | Sequence[Source], **options: Any) -> Table:
+    """Read one series from a file, several files joined on time, or a built-in record.
+
+    Args:
+        paths: CSV, TSV, USGS RDB, Excel or Parquet files, or the name of one of the ``RECORDS``.
+        **options: Fields of `ReadOptions`.
+
+    Raises:
+        ValueError: If the data are faulty or ambiguous. The message names the cause, and the
+            option that settles it.
+
+    Example:
+        >>> read_table("fulda", resample="monthly").frame["Prec"].iloc[0].round(1).item()
+        42.8
+    """
+    return only(read_tables(paths, **options))
+
+
+def read_tables(paths: Source | Sequence[Source], **options: Any) -> list[Table]:
+    """Read every series of a long table or of a CAMELS-US or Caravan folder, or just ``gauges``.
+
+    Anything that `read_table` reads gives a list of one table. Of several files, one that has no
+    series column is joined to every series of the others.
+    """
+    settings = ReadOptions.of(options)
+    sources = [paths] if isinstance(paths, str | PathLike) else list(paths)
+    if not sources:
+        raise ValueError("there is no file to read")
+    return assemble([read_source(source, settings) for source in sources], settings)
+
+
+def as_table(
+    data: pd.DataFrame | pd.Series | Table, time: str | None = None, **options: Any
+) -> Table:
+    """Check a data frame as a file would be checked, and return it as a table.
+
+    The time is the index or a column. ``data`` is not changed, and a table is returned as it is.
+
+    Example:
+        >>> days = ["2020-01-01", "2020-01-02", "2020-01-04"]
+        >>> as_table(pd.DataFrame({"day": days, "Q": [3, -999, 5]})).frame["Q"].tolist()
+        [3.0, nan, nan, 5.0]
+    """
+    settings = ReadOptions.of({"time": time, **options})
     if isinstance(data, Table):
-        return data
-    if time or "date" in data:
-        column = find_column(data, time or "date")
-        data = data.drop(columns=column).set_index(pd.to_datetime(data[column], format="ISO8601"))
-    if not isinstance(data.index, pd.DatetimeIndex):
-        return Table(data.astype("float64").reset_index(drop=True), None)
-    step = pd.infer_freq(data.index) or "D"
-    return Table(data.astype("float64").asfreq(step).rename_axis("time"), step)
+        return resample(data, settings) if settings.resample else data
+    if not isinstance(data, pd.DataFrame | pd.Series):
+        raise ValueError(f"expected a pandas DataFrame or a Table, got {type(data).__name__}")
+    return only(assemble([split(frame_cells(pd.DataFrame(data)), "series", settings)], settings))
 
 
-def read_table(path: str | Path, **options: Any) -> Table:
-    """A file, or a built-in record, as a table."""
-    if str(path) in RECORDS and not Path(path).exists():
-        return load_record(str(path))
-    return as_table(pd.read_csv(path), **options)
+def only(tables: list[Table]) -> Table:
+    """The one table of a list."""
+    if len(tables) > 1:
+        names = listed(table.name for table in tables)
+        raise ValueError(f"there are {len(tables)} series, {names}; choose one with gauges=...")
+    return tables[0]
+
+
+@contextmanager
+def blaming(name: str | None) -> Iterator[None]:
+    """Start the message of any refusal with the name of its file or series."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{name}: {cause}" if name else cause) from None
+
+
+def read_source(source: Source, options: ReadOptions) -> dict[str | None, Table]:
+    """The tables of one file or folder by their series, which is ``None`` if it names none."""
+    path = Path(source).expanduser()
+    if str(source) in RECORDS and not path.is_file():
+        return {None: load_record(str(source))}
+    if path.is_dir():
+        tables = read_folder(path, options, lambda file, how: read_table(file, **vars(how)))
+        return {table.name: table for table in tables}
+    if not path.exists():
+        raise ValueError(f"there is no file {str(source)!r}; built in are {listed(RECORDS)}")
+    with blaming(path.name):
+        return split(read_cells(path, options), path.stem, options)
+
+
+def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Table]:
+    """The numbers of each series, in order of time but not yet on a regular axis."""
+    if cells.frame.empty:
+        raise ValueError("there are no rows of numbers to read")
+    times = take_times(cells, options)
+    labels = take_series(cells, times, options)
+    frame = to_numbers(cells, options, plain=times is None)
+
+    def table(rows: pd.DataFrame, label: str, attributes: dict[str, float]) -> Table:
+        notes = list(cells.notes)
+        if times is None:
+            rows = rows.reset_index(drop=True)
+        else:
+            rows = in_order(rows, times if rows is frame else times[rows.index], options, notes)
+        units = {column: unit for column, unit in cells.units.items() if column in rows}
+        return Table(rows, None, label, units, attributes, tuple(notes), counted=cells.counted)
+
+    if labels is None:
+        return {None: table(frame, name, {})}
+    static = static_attributes(frame, labels)
+    if not static.empty:
+        cells.notes.append(f"{listed(static)} never change within a series, so are not columns.")
+    groups = frame.drop(columns=static.columns).groupby(labels)
+    tables: dict[str | None, Table] = {}
+    for label in pick(list(labels.unique()), options.gauges):
+        with blaming(f"series {label}" if groups.ngroups > 1 else None):
+            rows = pd.DataFrame(groups.get_group(label))
+            tables[label] = table(rows, label, safe_attributes(static.loc[label]))
+    return tables
+
+
+def assemble(sources: list[dict[str | None, Table]], options: ReadOptions) -> list[Table]:
+    """Join the tables that the sources hold of each series."""
+    labels = list(dict.fromkeys(label for source in sources for label in source if label))
+    if options.gauges and not labels:
+        raise ValueError("gauges=... needs a column that names the series; set series=...")
+    tables = []
+    for label in labels or [None]:
+        parts = [s[key] for s in sources for key in dict.fromkeys((label, None)) if key in s]
+        with blaming(f"series {label}" if len(labels) > 1 else None):
+            tables.append(replace(join(parts, options), name=label or parts[0].name))
+    for name in options.aggregate or {}:
+        find_column(tables[0], name)
+    return tables
+
+
+def join(parts: list[Table], options: ReadOptions) -> Table:
+    """Put tables with the same columns end to end, and the others side by side."""
+    if plain := [part for part in parts if not isinstance(part.frame.index, pd.DatetimeIndex)]:
+        if len(parts) > 1 or options.resample or options.step:
+            raise ValueError(
+                f"{plain[0].name} has no dates, which joining, step=... and resample=... need; "
+                "name their column with time=..."
+            )
+        return plain[0]
+    zones = [pd.DatetimeIndex(part.frame.index).tz for part in parts]
+    if any(zones) and not all(zones):
+        raise ValueError("only some of the files state their times' offset from UTC")
+    alike: dict[frozenset[str], list[Table]] = {}
+    for part in parts:
+        part = replace(part, frame=part.frame.tz_convert(zones[0])) if zones[0] else part
+        alike.setdefault(frozenset(part.frame.columns), []).append(part)
+    tables = []
+    for group in alike.values():
+        with blaming(" and ".join(part.name for part in group) if len(parts) > 1 else None):
+            tables.append(regular(merge(group, options), options))
+    if len(tables) == 1:
+        return tables[0]
+    steps = {listed(table.frame, 2): table.step for table in tables}
+    if len(set(steps.values())) > 1:
+        found = ", ".join(f"{step} for {name}" for name, step in steps.items())
+        raise ValueError(
+            f"the files have different steps, {found}; set resample=... to the longest"
+        )
+    joined = merge(tables, options)
+    return regular(joined, ReadOptions(step=tables[0].step, irregular=tables[0].step is None))
+
+
+def merge(parts: list[Table], options: ReadOptions) -> Table:
+    """One table with the rows, columns and notes of all."""
+    if len(parts) == 1:
+        return parts[0]
+    units: dict[str, str] = {}
+    for column, unit in (item for part in parts for item in part.units.items()):
+        if units.setdefault(column, unit) != unit:
+            raise ValueError(f"{column!r} is in {units[column]} in one file and {unit} in another")
+    frame = pd.concat([part.frame for part in parts]).sort_index(kind="stable")
+    with blaming("the files overlap, so rename columns that are not the same quantity"):
+        frame = merge_repeats(frame, options, [])
+    notes = tuple(f"{part.name}: {note}" for part in parts for note in part.notes)
+    attributes = {key: value for part in parts for key, value in part.attributes.items()}
+    return replace(parts[0], frame=frame, units=units, attributes=attributes, notes=notes)
+
+
+def regular(table: Table, options: ReadOptions) -> Table:
+    """Put a table on its time axis, and resample it if asked to."""
+    if options.irregular and not options.resample:
+        return replace(table, step=None)
+    notes = list(table.notes)
+    try:
+        frame, step = on_grid(table.frame, options.step, notes)
+        table = replace(table, frame=frame, step=step, notes=tuple(notes))
+    except IrregularError:
+        if not options.resample:
+            raise
+    return resample(table, options) if options.resample else table

@@ -52,4 +52,4 @@ def load_record(name: str) -> Table:
     with (files("nfs_torch.data") / "builtin" / f"{name}.csv").open("rb") as file:
         frame = pd.read_csv(file, index_col="date", parse_dates=True)
     frame = frame.asfreq("D").astype("float64").rename_axis("time")
-    return Table(frame, "D", name, dict(RECORDS[name].units))
+    return Table(frame, "D", name, dict(RECORDS[name].units), target=RECORDS[name].target)

@@ -5,7 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Table:
         units: The unit of each column that states one.
         attributes: Numbers that describe the series and do not change in time.
         notes: What was done while reading that the user should know, one sentence each.
+        target: The column to forecast, where the source settles it.
+        counted: Whether the rows of a table without dates are even steps in time, as a column
+            that numbered them showed.
     """
 
     frame: pd.DataFrame
@@ -30,6 +35,8 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     attributes: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    target: str | None = None
+    counted: bool = False
 
     def future(self, n: int) -> pd.Index:
         """The labels of the ``n`` rows that would follow the last one.
@@ -50,6 +57,25 @@ class Table:
         return pd.date_range(
             index[-1], periods=n + 1, freq=self.step, unit=index.unit, name=index.name
         )[1:]
+
+
+@dataclass
+class Cells:
+    """A table as its file holds it, indexed by line so that messages can point at a cell."""
+
+    frame: pd.DataFrame
+    units: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    decimal: str = "."
+    named: bool = True
+    counted: bool = False
+
+
+def place(cells: pd.Series, where: ArrayLike) -> str:
+    """The first cell at which ``where`` holds, as in ``line 7 of 'Q' holds '<0.1'``."""
+    row = int(np.argmax(where))
+    value = "nothing" if pd.isna(cells.iloc[row]) else repr(str(cells.iloc[row])[:60])
+    return f"{cells.index.name} {cells.index[row]} of {cells.name!r} holds {value}"
 
 
 def fold(name: object) -> str:
@@ -87,6 +113,6 @@ def find_column(table: Table | Iterable[str], name: str) -> str:
 
 def listed(names: Iterable[object], most: int = 8) -> str:
     """Names quoted for a one-line message."""
-    quoted = [repr(str(name)) for name in names]
+    quoted = [repr(str(name)[:60]) for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more

@@ -1,0 +1,143 @@
+"""Putting rows in order and on a regular time axis, without filling any gap."""
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.frequencies import to_offset
+
+from nfs_torch.data.options import ReadOptions, check_size
+
+SPELLINGS = {"hourly": "h", "daily": "D", "weekly": "W", "monthly": "ME", "yearly": "YE"}
+SPELLINGS |= {"H": "h", "T": "min", "d": "D", "w": "W", "M": "ME", "Q": "QE", "Y": "YE"}
+
+
+class IrregularError(ValueError):
+    """The times do not lie on one step."""
+
+
+def parse_step(step: str, option: str) -> pd.offsets.BaseOffset:
+    """A step as the user spells it, in this version of pandas or an older one."""
+    unit = str(step).lstrip("0123456789")
+    try:
+        offset = to_offset(str(step).removesuffix(unit) + SPELLINGS.get(unit, unit))
+    except ValueError:
+        offset = None
+    if offset is None or offset.n < 1 or length(offset) < pd.Timedelta(seconds=1):
+        raise ValueError(f"{option}={step!r} is not a step such as 15min, h, D, W or ME")
+    return offset
+
+
+def length(offset: pd.offsets.BaseOffset) -> pd.Timedelta:
+    """How long a step is, or one of them if they vary."""
+    start = pd.Timestamp("2001-03-31") + offset
+    return start + offset - start
+
+
+def show(time: pd.Timestamp) -> str:
+    """A time for a message."""
+    return str(time).removesuffix(" 00:00:00")
+
+
+def in_order(
+    frame: pd.DataFrame, times: pd.Series, options: ReadOptions, notes: list[str]
+) -> pd.DataFrame:
+    """Index the rows by time, oldest first and one row for each time."""
+    if options.order == "swap":
+        times = swapped(times)
+    frame = frame.set_axis(pd.DatetimeIndex(times, name="time").as_unit("us"))
+    if frame.index.is_monotonic_increasing:
+        return merge_repeats(frame, options, notes)
+    if frame.index.is_monotonic_decreasing:
+        notes.append("The newest row came first, so the rows were reversed.")
+    elif options.order != "sort" and not times.drop_duplicates().is_monotonic_increasing:
+        steps = times.diff()
+        zero = pd.Timedelta(0)
+        row = int(np.argmax(steps < zero if steps.median() >= zero else steps > zero))
+        cure = "mend the date, name a column of gauges with series=..., or set order=sort"
+        if options.order is None and swapped(times).is_monotonic_increasing:
+            cure = "day and month are swapped on days 1 to 12, which order=swap undoes"
+        raise ValueError(
+            f"{times.index.name} {times.index[row]} is out of order: {show(times.iloc[row])} "
+            f"follows {show(times.iloc[row - 1])}; {cure}"
+        )
+    return merge_repeats(frame.sort_index(kind="stable"), options, notes)
+
+
+def swapped(times: pd.Series) -> pd.Series:
+    """Exchange day and month wherever the day could be a month, as a spreadsheet may have done."""
+    day, month = times.dt.day, times.dt.month
+    parts = {"year": times.dt.year, "month": day.where(day <= 12, month)}
+    dates = pd.to_datetime(pd.DataFrame(parts | {"day": month.where(day <= 12, day)}))
+    return times + (dates - times.dt.tz_localize(None).dt.normalize())
+
+
+def merge_repeats(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    """Merge the rows of a sorted frame that share a time, if they agree or the user says how."""
+    if frame.index.is_unique:
+        return frame
+    groups = frame.groupby(level=0)
+    clash = (groups.max() > groups.min()).stack()
+    if options.duplicates is None and clash.any():
+        time, name = clash.index[int(np.argmax(clash))]
+        raise ValueError(
+            f"{show(time)} is repeated with different values of {name!r}; name a column of gauges "
+            "with series=..., or set duplicates=first, last or mean"
+        )
+    merged = groups.agg(options.duplicates or "first")
+    notes.append(f"Merged {len(frame) - len(merged):,} row(s) that repeat a time.")
+    return merged
+
+
+def on_grid(frame: pd.DataFrame, step: str | None, notes: list[str]) -> tuple[pd.DataFrame, str]:
+    """Give the frame a row for every step, and return the step, which is inferred if not given."""
+    index = pd.DatetimeIndex(frame.index)
+    offset = parse_step(step, "step") if step else infer_step(index)
+    months = isinstance(offset, pd.offsets.MonthEnd | pd.offsets.MonthBegin)
+    if months and index.day.nunique() == 1 and not offset.is_on_offset(index[0]):
+        index, offset = index + pd.offsets.MonthEnd(0), pd.offsets.MonthEnd(offset.n)
+        notes.append("Monthly rows are labelled with the last day of their month.")
+
+    rows = (index[-1] - index[0]) // length(offset) + 1
+    if rows > 2 * len(index):
+        jump = int(np.argmax(np.diff(index.values)))
+        cause = f"; check the jump from {show(index[jump])} to {show(index[jump + 1])}"
+        if not step and rows > 20 * len(index) + 1000:
+            raise IrregularError(
+                f"the times are irregular: {len(index):,} samples would spread over {rows:,} "
+                f"steps of {offset.freqstr}{cause}, or set irregular=true, resample=... or step=..."
+            )
+        check_size(rows, frame.shape[1], cause)
+    grid = pd.date_range(index[0], index[-1], freq=offset, unit="us", name="time")
+    if grid.equals(index):
+        return frame.set_axis(grid), offset.freqstr
+    if (stray := ~index.isin(grid)).any():
+        raise IrregularError(
+            f"the times are irregular: {show(index[stray][0])} is off the step of "
+            f"{offset.freqstr}; set irregular=true to take the samples in their order, "
+            "resample=... to aggregate them, or step=..."
+        )
+    notes.append(f"{len(grid) - len(index):,} of {len(grid):,} steps have no row and are gaps.")
+    return frame.set_axis(index).reindex(grid), offset.freqstr
+
+
+def infer_step(index: pd.DatetimeIndex) -> pd.offsets.BaseOffset:
+    """The commonest time between rows, in months or days where the calendar sets it."""
+    if len(index) < 2:
+        raise IrregularError("one row does not show the time step; set step=...")
+    step = commonest(np.diff(index.values))
+    if step < np.timedelta64(23, "h"):
+        return to_offset(pd.Timedelta(step))
+    local = index.tz_localize(None)  # A day is a day even when the clocks change.
+    if step >= np.timedelta64(28, "D") and (local.day.nunique() == 1 or local.is_month_end.all()):
+        months = int(commonest(np.diff(12 * local.year + local.month)))
+        if months:
+            return (pd.offsets.MonthBegin if local.day[0] == 1 else pd.offsets.MonthEnd)(months)
+    delta = pd.Timedelta(commonest(np.diff(local.values)))
+    return pd.offsets.Day(delta.days) if delta.seconds == 0 else to_offset(delta)
+
+
+def commonest(values: np.ndarray) -> np.generic:
+    """The commonest value; the smallest of them in a tie."""
+    if (values == values[0]).all():
+        return values[0]
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts.argmax()]

@@ -1,0 +1,132 @@
+"""Parsing a column of times, in one format for the whole column."""
+
+import re
+from datetime import timedelta, timezone
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.data.table import place
+
+FORMATS = [
+    *("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%Y-%m", "%m-%Y"),
+    *(
+        pattern.format(month)
+        for pattern in ("%d-{}-%Y", "%d{}%Y", "{}-%d-%Y", "%Y-{}-%d", "{}-%Y", "%Y-{}")
+        for month in ("%b", "%B")
+    ),
+]
+COMPACT = {4: "%Y", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+EPOCHS = {
+    "excel": ("1899-12-30", 86400),
+    "unix": ("1970-01-01", 1),
+    "unix_ms": ("1970-01-01", 1e-3),
+}
+CLOCK = (
+    r"^(?P<h>[01]?\d|2[0-4]):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AP]M)? ?"
+    r"(?P<zone>Z|UTC|GMT|(?P<sign>[-+])(?P<zh>[01]\d):?(?P<zm>[0-5]\d)?)?$"
+)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """A column as stripped text, whole numbers without a decimal point."""
+    if pd.api.types.is_float_dtype(column):
+        return column.astype("str").str.removesuffix(".0")
+    return column.astype("str").str.strip()
+
+
+def parse_times(column: pd.Series, date_format: str | None, notes: list[str]) -> pd.Series:
+    """Parse a column of times, or say which line cannot be read and why."""
+    if column.isna().any():
+        raise ValueError(f"{place(column, column.isna())}; every row needs a time")
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if column.dtype.kind == "M":
+        return pd.Series(pd.DatetimeIndex(column).as_unit("us"), column.index, name=column.name)
+    text = as_text(column)
+    if date_format in EPOCHS:
+        origin, seconds = EPOCHS[date_format]
+        counts = pd.to_numeric(text.str.replace(",", "."), errors="coerce") * seconds
+        if not (valid := counts.abs() < 1e10).all():
+            raise ValueError(f"{place(text, ~valid)}, which does not fit date_format={date_format}")
+        return pd.Timestamp(origin) + pd.to_timedelta(counts.round().astype("int64"), unit="s")
+    if date_format is None and re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text.iloc[0]):
+        try:  # Clean ISO 8601 is the common case, and pandas has a fast parser for it.
+            return pd.to_datetime(text, format="ISO8601", cache=False)
+        except ValueError:
+            pass
+
+    # Dates and times of day repeat, so each distinct one is parsed once.
+    days = text.str.replace(r"[ T,]+\d\d?:\d\d.*$", "", regex=True)
+    clocks = text.str.replace(r"^.*?([ T,]+(\d\d?:\d\d.*))?$", r"\2", regex=True)
+    day_format = date_format and re.sub(r"[ T,]+%[HI]:.*$", "", date_format)
+    dates = parse_dates(days.drop_duplicates(), day_format, notes)
+    return add_clock(dates.take(days.factorize()[0]).set_axis(text.index), clocks, text, notes)
+
+
+def parse_dates(days: pd.Series, date_format: str | None, notes: list[str]) -> pd.Series:
+    """Parse distinct dates in the one format that fits them all."""
+    first, text, formats = days.iloc[0], days, [date_format or ""]
+    if not date_format:
+        text = days.str.replace(r"[-/., ]+", "-", regex=True).str.replace("Sept-", "Sep-")
+        formats = ["%Y-d%j"] if "-d" in first else FORMATS
+        if first.isdecimal():
+            plausible = first[:2] in {"17", "18", "19", "20", "21"} and len(first) in COMPACT
+            formats = [COMPACT[len(first)]] if plausible else []
+    tried = {f: pd.to_datetime(text, format=f, errors="coerce").dt.as_unit("us") for f in formats}
+    tried = {f: dates.where(dates.dt.year >= 1000) for f, dates in tried.items()}
+    counts = {f: dates.count() for f, dates in tried.items() if dates.count()}
+    best = [f for f, count in counts.items() if count == max(counts.values())]
+    if not best:
+        hint = "such as %d/%m/%Y"
+        if re.fullmatch(r"[\d.,]+", first) and first.count(".") < 2:
+            hint = "such as excel (serial days), unix, unix_ms or %Y%m"
+        elif not re.search(r"\d{4}", first):
+            hint = "such as %d/%m/%y, as the year has two digits"
+        raise ValueError(
+            f"{place(days, True)}, which is not a known date; set date_format=..., {hint}"
+        )
+    dates = tried[best[0]]
+    mark = found[0] if (found := re.search(r"[-/. ]", first)) and not date_format else "-"
+    spelt = [f.replace("-", mark) for f in best]
+    if dates.isna().any():
+        raise ValueError(
+            f"{place(days, dates.isna())}, which is not a date in the column's format {spelt[0]}; "
+            "mend it, or set date_format=..."
+        )
+    if not dates.equals(tried[best[-1]]):
+        raise ValueError(
+            f"{place(days, dates != tried[best[-1]])}, and no date shows whether the day or the "
+            f"month comes first; set date_format={spelt[0]} or date_format={spelt[-1]}"
+        )
+    if "%y" in best[0]:
+        ahead = dates.dt.year > pd.Timestamp.now().year + 1
+        dates = dates.mask(ahead, dates - pd.DateOffset(years=100))
+        notes.append(f"Two-digit years were read as {dates.min():%Y} to {dates.max():%Y}.")
+    return dates
+
+
+def add_clock(dates: pd.Series, clocks: pd.Series, text: pd.Series, notes: list[str]) -> pd.Series:
+    """Add the times of day, of which 24:00 is the next midnight, and their offsets from UTC."""
+    codes, distinct = clocks.replace("", "00:00").factorize()
+    part = pd.Series(distinct).str.upper().str.extract(CLOCK)
+    h, m, s, zh, zm = (part[key].astype("float64").fillna(0) for key in ("h", "m", "s", "zh", "zm"))
+    hours = h.where(part["half"].isna(), h % 12 + 12 * (part["half"] == "PM"))
+    seconds = (3600 * hours + 60 * m + s).to_numpy()
+    zoned = part["zone"].notna().to_numpy()
+    for bad, cause in (
+        (part["h"].isna().to_numpy() | (seconds > 86400), "whose time of day or zone is unknown"),
+        (zoned != zoned[0], "but only some of the times state their offset from UTC"),
+    ):
+        if bad.any():
+            raise ValueError(f"{place(text, bad[codes])}, {cause}; write times like 13:45+01:00")
+    times = dates + (seconds * 1e6).round().astype("timedelta64[us]")[codes]
+    if not zoned[0]:
+        return times
+    offsets = ((60 * zh + zm) * np.where(part["sign"] == "-", -1, 1)).to_numpy("int64")
+    if len(set(offsets)) == 1:
+        return times.dt.tz_localize(timezone(timedelta(minutes=int(offsets[0]))))
+    if len(set(seconds)) == 1:  # Daily or slower: the calendar counts, not daylight saving.
+        return times
+    notes.append("The times have several offsets and were converted to UTC.")
+    return (times - offsets.astype("timedelta64[m]")[codes]).dt.tz_localize("UTC")

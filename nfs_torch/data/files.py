@@ -1,0 +1,85 @@
+"""Text files, workbooks and Parquet files as cells with named columns."""
+
+from datetime import datetime
+from pathlib import Path
+from zipfile import BadZipFile
+
+import pandas as pd
+
+from nfs_torch.data import options as limits
+from nfs_torch.data.layout import is_value
+from nfs_torch.data.options import ReadOptions, check_size
+from nfs_torch.data.table import Cells, fold, listed
+from nfs_torch.data.text import HEAD_LINES, name_columns, stated_units, text_cells
+
+WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+
+
+def read_cells(path: Path, options: ReadOptions) -> Cells:
+    """Read a file by its extension; any that is unknown is taken for text."""
+    suffix = path.suffix.lower()
+    limit = limits.MAX_WORKBOOK_BYTES if suffix in WORKBOOKS else limits.MAX_BYTES
+    if path.stat().st_size > limit:
+        raise ValueError(f"the file is past the limit of {limit // 10**6:,} MB")
+    try:
+        if suffix in {".parquet", ".pq"}:
+            return frame_cells(pd.read_parquet(path))
+        if suffix in WORKBOOKS:
+            return text_cells(sheet_text(path, options.sheet), options, "\t")
+    except ImportError as error:
+        raise ValueError(f"{suffix} files need another package: {error}".splitlines()[0]) from None
+    try:
+        text = path.read_text(options.encoding)
+    except (UnicodeError, LookupError):
+        raise ValueError(
+            f"the file is not {options.encoding} text; save it as UTF-8, or set encoding=..., "
+            "such as cp1252 or utf-16"
+        ) from None
+    return text_cells(text.removeprefix("\ufeff"), options, options.separator)
+
+
+def frame_cells(frame: pd.DataFrame) -> Cells:
+    """A data frame's cells, with an index that says something turned into columns."""
+    check_size(*frame.shape)
+    index = frame.index
+    if any(index.names) or not pd.api.types.is_numeric_dtype(index):
+        frame = frame.reset_index(allow_duplicates=True)
+        if index.names == [None] and pd.api.types.is_datetime64_any_dtype(index):
+            frame.columns = pd.Index(
+                ["datetime" if "time" in frame else "time", *frame.columns[1:]]
+            )
+    names = name_columns(" ".join(map(str, c)) if isinstance(c, tuple) else c for c in frame)
+    rows = pd.RangeIndex(1, len(frame) + 1, name="row")
+    return Cells(frame.set_axis(names, axis=1).set_axis(rows), stated_units(names))
+
+
+def sheet_text(path: Path, sheet: str | None) -> str:
+    """A workbook's sheet as tab-separated text, so that one reader serves both."""
+
+    def text(cell: object) -> str:
+        if isinstance(cell, datetime):  # Stored as fractions of a day, so a little off.
+            return str(pd.Timestamp(cell).round("s"))
+        return " ".join(str(cell).split())
+
+    def read(name: int | str, rows: int | None = None) -> pd.DataFrame:
+        return pd.read_excel(book, name, header=None, nrows=rows, dtype=object, na_filter=False)
+
+    def holds_numbers(name: str) -> bool:
+        return read(name, HEAD_LINES).map(text).map(is_value).any(axis=1).sum() > 2
+
+    try:
+        book = pd.ExcelFile(path)
+    except (ValueError, BadZipFile, KeyError, OSError):
+        raise ValueError("the file is not a workbook, or is damaged; save it again") from None
+    with book:
+        names = [str(name) for name in book.sheet_names]
+        if sheet is None:
+            found = [name for name in names if len(names) > 1 and holds_numbers(name)] or names[:1]
+        else:
+            found = [name for name in names if fold(name) == fold(sheet)]
+            found = found or [name for i, name in enumerate(names, 1) if str(i) == str(sheet)]
+        if len(found) != 1:
+            raise ValueError(f"choose one of the sheets {listed(found or names)} with sheet=...")
+        return (
+            read(found[0]).map(text).to_csv(sep="\t", header=False, index=False).replace("\r", "")
+        )

@@ -1,0 +1,152 @@
+"""Cells to numbers: decimal marks, text flags and the codes that stand for gaps."""
+
+import re
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.data.options import ReadOptions
+from nfs_torch.data.table import Cells, listed, place
+
+BLANKS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"})
+GAP_CODES = (-999, -999.9, -999.99, -999.999, -9999, -9999.9, -9999.99, -99999, -999999, -32768)
+# These are codes in some files and measurements in others.
+SUSPECTS = (-99, -99.9, -99.99, -9.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999)
+FILL_VALUE = 1e30
+
+_ATOM = (
+    r"([mck\u00b5\u03bcu]?[mgs]|ft|in|inch(es)?|met(er|re)s?|masl|[mk]?l|sec|min|h|hr|hour|d|day|"
+    r"month|yr|year|[mk]?[wj]|(°|deg ?)?[cfk]|°|deg|[hk]?pa|mbar|mb|cfs|cms|cumecs?|ppm|ntu|%|per)"
+    r"\^?-?[\d²³]?"
+)
+UNIT = re.compile(rf"{_ATOM}([ /.·*]{_ATOM}){{0,4}}", re.IGNORECASE)
+_NUMBER = r"[-+]?(\d+|\d{{1,3}}([{0} ']\d{{3}})+)?([{1}]\d*)?([eE][-+]?\d+)?"
+PATTERNS = {".": _NUMBER.format(",", "."), ",": _NUMBER.format(".", ",")}
+
+
+def to_numbers(cells: Cells, options: ReadOptions, plain: bool) -> pd.DataFrame:
+    """Every column as float64. Text is a category in a ``plain`` table and left out otherwise."""
+    columns, left_out = {}, []
+    for name, column in cells.frame.items():
+        values = parse_column(column, cells, options, plain)
+        if values is None and plain:
+            columns[name] = column.astype("str").str.strip().astype("category")
+        elif values is None or (values := mask_codes(values, cells, options)).isna().all():
+            left_out.append(name)
+        else:
+            columns[name] = values
+    if left_out:
+        cells.notes.append(f"Left out the columns that hold no numbers: {listed(left_out)}.")
+    if not any(column.dtype == "float64" for column in columns.values()):
+        raise ValueError(
+            f"no column of numbers is among {listed(cells.frame)}; "
+            "check separator=... and header=..."
+        )
+    return pd.DataFrame(columns, copy=False)
+
+
+def parse_column(
+    column: pd.Series, cells: Cells, options: ReadOptions, plain: bool
+) -> pd.Series | None:
+    """A column as float64 with its text flags as gaps, or ``None`` if it is a column of text."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind in {"floating", "integer", "boolean", "mixed-integer-float", "decimal", "empty"}:
+        return pd.Series(
+            column.to_numpy("float64", na_value=np.nan), column.index, name=column.name
+        )
+    if plain and kind == "categorical":
+        return None
+    text = column.dropna().astype("str")
+    text = (
+        text.str.replace("\u2212", "-").str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
+    )
+    text = text[~text.isin(BLANKS)]
+    flags = ~text.str.contains(r"^[^#]*\d")
+    if options.missing:
+        told = [c for c in text.unique() if any(fnmatchcase(c, code) for code in options.missing)]
+        flags |= text.isin(told)
+    digits = strip_unit(text[~flags], cells)
+    fits = {mark: digits.str.fullmatch(pattern) for mark, pattern in PATTERNS.items()}
+    numbers = fits["."] | fits[","]
+    if not numbers.any() or 2 * numbers.sum() < len(text if plain else digits):
+        return None
+    if not numbers.all():
+        raise ValueError(
+            f"{place(digits, ~numbers)}, which is not a number; mend it, or make it a gap with "
+            "missing=..., where * stands for any text"
+        )
+    mark = options.decimal or decimal_mark(digits, fits, cells)
+    if not fits[mark].all():
+        raise ValueError(
+            f"{place(digits, ~fits[mark])}, but the column's decimal mark is {mark!r}; "
+            "mend it, or set decimal=..."
+        )
+    if flags.any():
+        cells.notes.append(
+            f"{flags.sum():,} text cell(s) in {column.name!r} are gaps: "
+            f"{listed(text[flags].unique(), 4)}."
+        )
+    digits = digits.str.replace("[, ']" if mark == "." else "[. ']", "", regex=True)
+    return digits.str.replace(",", ".").astype("float64").reindex(column.index)
+
+
+def strip_unit(digits: pd.Series, cells: Cells) -> pd.Series:
+    """Move a unit that follows the numbers, as in ``12.5 mm``, to the table's units."""
+    found = re.fullmatch(r"[-+]?[\d.,]+ ?(\D.*)", digits.iloc[0]) if len(digits) else None
+    if not (found and UNIT.fullmatch(found[1]) and digits.str.endswith(found[1]).all()):
+        return digits
+    cells.units[str(digits.name)] = found[1]
+    return digits.str.removesuffix(found[1]).str.strip()
+
+
+def decimal_mark(digits: pd.Series, fits: dict[str, pd.Series], cells: Cells) -> str:
+    """The decimal mark that a column shows, or else the rest of its file.
+
+    ``1,234`` and ``1.234`` fit both marks and differ by a factor of a thousand.
+    """
+    points, commas = digits.str.contains(".", regex=False), digits.str.contains(",", regex=False)
+    either = fits["."] & fits[","] & (points | commas)
+    only = {".": (~fits[","]).sum(), ",": (~fits["."]).sum()}
+    if only["."] and only["."] >= only[","]:
+        return "."
+    if not (either & points).any():
+        if only[","] or cells.decimal == "," or not either.any():
+            return ","
+        if (cells.frame.select_dtypes("float") % 1 > 0).any(axis=None):
+            return "."
+    elif only[","] and (points & ~either).any():
+        return ","
+    elif not commas.any() and cells.decimal == ".":
+        return "."
+    raise ValueError(
+        f"{place(digits, either)}, whose mark may set off decimals or thousands; "
+        "set decimal=',' or decimal='.'"
+    )
+
+
+def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Series:
+    """Turn -999 and its like into gaps, and refuse a number that looks like another such code."""
+    told = pd.to_numeric(pd.Series(options.missing or [], dtype="str"), errors="coerce").dropna()
+    codes = [] if options.missing == [] else [*GAP_CODES, *told]
+    array = values.to_numpy()
+    outside = np.abs(array) >= min((abs(code) for code in codes), default=np.inf) * (1 - 1e-6)
+    gaps = np.abs(array) >= FILL_VALUE
+    # In float32, which is how many files were written, -999.9 is not quite -999.9.
+    gaps[outside & ~gaps] = np.isin(array[outside & ~gaps].astype("float32"), np.float32(codes))
+    if gaps.any():
+        found = ", ".join(f"{code:g}" for code in np.unique(array[gaps])[:4])
+        cells.notes.append(f"{gaps.sum():,} cell(s) of {found} in {values.name!r} are gaps.")
+        values = values.mask(gaps)
+    if options.missing == [] or len(told):
+        return values
+    for extreme in {values.min(), values.max()}.intersection(SUSPECTS):
+        rest = values[values != extreme]
+        low, high = rest.min(), rest.max()
+        apart = max(low - extreme, extreme - high) > (high - low) * (1 if extreme < 0 else 2)
+        if (apart and abs(extreme) > 10) or extreme < 0 <= low:
+            raise ValueError(
+                f"{place(values, values == extreme)}, which looks like a code for a gap; "
+                f"set missing=[{extreme:g}] if it is one, or missing=[-999] if it is not"
+            )
+    return values

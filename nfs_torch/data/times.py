@@ -1,0 +1,158 @@
+"""Finding the columns that hold the time."""
+
+import re
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.data.dates import as_text, parse_times
+from nfs_torch.data.options import ReadOptions
+from nfs_torch.data.table import Cells, find_column, fold, listed, split_unit
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = re.compile(
+    r"(\d{1,4}([-/.]) ?\d{1,2}\2 ?\d{1,4}|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}"
+    r"|(18|19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d(\d\d){0,2})?"
+    rf"|(\d{{1,4}}\.?[-/ ]?)?{_MONTH}[-/ ,]*\d{{1,4}}([-/ ,]+\d{{2,4}})?)($|[ T,])",
+    re.IGNORECASE,
+)
+TIME_NAME = re.compile(r"(.*[\W_])?(date|time|date.?time|timestamp|datum|fecha)([\W_].*)?", re.I)
+PARTS = {
+    "year": "year|yr|yyyy|jahr|annee|ano",
+    "month": "month|mnth|mon|mo|monat|mois|mes",
+    "day": "day|dy|dd|tag|jour|dia",
+    "doy": "doy|dayofyear|yday|jday|julianday",
+    "hour": "hour|hr|hh|stunde|heure|hora",
+    "minute": "minute",
+}
+# The zones of a USGS file's tz_cd column. Elsewhere these letters can mean other zones.
+US_ZONES = {"E": -5, "C": -6, "M": -7, "P": -8, "AK": -9, "H": -10, "A": -4}
+
+
+def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
+    """Remove the time columns from ``cells`` and return them as time stamps, if there are any."""
+    frame = cells.frame
+    if fold(options.time) == "none" and options.time is not None:
+        return None
+    if options.time is None:
+        names = find_time(cells, options)
+    elif "," in options.time and options.time not in frame:
+        names = [find_column(list(frame), name.strip()) for name in options.time.split(",")]
+    else:
+        names = [find_column(list(frame), options.time)]
+    if not names:
+        return None
+
+    if len(names) == 1 and not options.date_format and is_counter(frame[names[0]]):
+        cells.frame, cells.counted = frame.drop(columns=names), True
+        cells.notes.append(f"The rows are even steps, numbered by {names[0]!r}.")
+        return None
+    clocks = [name for name in frame if looks_like(frame[name], re.compile(r"\d\d?:\d\d"))]
+    clocks = [name for name in clocks if name in names[1:]] or [c for c in clocks if c not in names]
+    dates = [name for name in names if name not in clocks]
+    if len(dates) > 1:
+        text, date_format = join_parts(frame[dates]), None
+    else:
+        text, date_format = frame[dates[0]], options.date_format
+    if len(clocks) == 1 and not any(re.search(r"[ T](?!0?0:00)\d+:", c) for c in sample(text)):
+        day = as_text(text).str.replace(r"[ T]0?0:00(:00)?$", "", regex=True)
+        text = (day + " " + as_text(frame[clocks[0]]).fillna("00:00")).rename(text.name)
+        names = [*dates, *clocks]
+        if untimed := frame[clocks[0]].isna().sum():
+            cells.notes.append(f"{untimed:,} row(s) with no {clocks[0]!r} are put at midnight.")
+    if "tz_cd" in frame and any(":" in cell for cell in sample(text)):
+        zones = {f"{z}{s}T": h + (s == "D") for (z, h), s in product(US_ZONES.items(), "SD")}
+        offsets = {zone: f"{hours:+03d}" for zone, hours in zones.items()}
+        text = (as_text(text) + frame["tz_cd"].replace(offsets).fillna("")).rename(text.name)
+        names = [*names, "tz_cd"]
+    cells.frame = frame.drop(columns=names)
+    return parse_times(text, date_format, cells.notes)
+
+
+def find_time(cells: Cells, options: ReadOptions) -> list[str]:
+    """The columns that hold the time: one of dates, or the year, month, day and hour."""
+    frame = cells.frame
+    found = [name for name in frame if looks_like(frame[name], DATE)]
+    if len(found) > 1:
+        found = [name for name in found if fold(name) in {"date", "time", "datetime"}] or found
+    if len(found) > 1:
+        raise ValueError(f"the columns {listed(found)} all hold dates; choose one with time=...")
+    if found:
+        return found
+    parts = name_parts(frame)
+    if "year" in parts and ("month" in parts or "doy" in parts):
+        return list(parts.values())
+    if not cells.named:
+        return unnamed_parts(frame)
+    for name in frame:
+        key = fold(split_unit(name)[0])
+        if key in {"date", "datetime", "timestamp", "datum", "fecha"}:
+            return [name]
+        if TIME_NAME.fullmatch(name) or key in {"t", "step", "timestep", *parts}:
+            numbers = pd.to_numeric(frame[name], errors="coerce")
+            steady = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+            stamps = numbers.min() > (1000 if key == "year" else 10_000) and numbers.is_unique
+            if options.date_format or is_counter(frame[name]) or (steady and stamps):
+                return [name]
+    if options.date_format:
+        raise ValueError("no column is named like a date; name it with time=...")
+    return []
+
+
+def name_parts(frame: pd.DataFrame) -> dict[str, str]:
+    """The columns that are named for a part of a date, by that part."""
+    return {
+        part: name
+        for (part, pattern), name in product(PARTS.items(), frame.columns)
+        if re.fullmatch(pattern, fold(name))
+    }
+
+
+def unnamed_parts(frame: pd.DataFrame) -> list[str]:
+    """The year, month and day among the first columns of a file without a header."""
+    for first, order in product((0, 1), ([0, 1, 2], [2, 1, 0], [2, 0, 1])):
+        three = frame.iloc[:1000, first : first + 3].apply(pd.to_numeric, errors="coerce")
+        if three.shape[1] == 3 and len(three) > 12 and (three % 1 == 0).all(axis=None):
+            three = three.iloc[:, order]
+            within = (three >= [1800, 1, 1]) & (three <= [2200, 12, 31])
+            stamps = three @ np.array([10_000, 100, 1])
+            if within.all(axis=None) and stamps.is_monotonic_increasing and stamps.is_unique:
+                return list(three.columns)
+    return []
+
+
+def join_parts(frame: pd.DataFrame) -> pd.Series:
+    """Year, month, day, hour and minute columns as one column of text."""
+    names = name_parts(frame)
+    if len(names) < frame.shape[1]:
+        names = dict(zip(("year", "month", "day", "hour", "minute"), frame.columns, strict=False))
+    part = {key: as_text(frame[name]).str.zfill(2) for key, name in names.items()}
+    if "year" not in part or not ("month" in part or "doy" in part):
+        raise ValueError("time=... takes a date and a time of day, or a year, a month and a day")
+    text = part["year"] + "-" + (part["month"] if "month" in part else "d" + part["doy"])
+    if "day" in part and "month" in part:
+        text += "-" + part["day"]
+    if "hour" in part and part["hour"].nunique() > 1:  # One fixed hour only fills the column.
+        hour = part["hour"]
+        text += " " + hour.where(hour.str.contains(":"), hour + ":" + part.get("minute", "00"))
+    return text.rename(", ".join(names.values()))
+
+
+def sample(column: pd.Series) -> list[str]:
+    """A few cells from all along a column, as text."""
+    return as_text(column.iloc[:: max(len(column) // 20, 1)].dropna()).tolist()
+
+
+def looks_like(column: pd.Series, pattern: re.Pattern[str]) -> bool:
+    """Whether most of a column's cells start with ``pattern``."""
+    cells = sample(column)
+    return 2 * sum(bool(pattern.match(cell)) for cell in cells) > len(cells)
+
+
+def is_counter(column: pd.Series) -> bool:
+    """Whether a column counts evenly upward from a number too small to be a year or a date."""
+    if column.dtype.kind == "M" or not pd.to_numeric(column.iloc[:1], errors="coerce").max() < 1000:
+        return False
+    steps = pd.to_numeric(column, errors="coerce").diff().iloc[1:]
+    return len(steps) > 1 and steps.iloc[0] > 0 and np.allclose(steps, steps.iloc[0], rtol=0.01)

@@ -1,0 +1,65 @@
+"""Writing results as CSV files that are safe to open in a spreadsheet."""
+
+import re
+from os import PathLike
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+
+# Where commas are decimal marks, a spreadsheet starts a new cell at each semicolon.
+FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[-+=@])|^(?=[\t\r])")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def write_csv(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
+    """Write a frame as UTF-8 with ISO 8601 times, replacing ``path`` only once all is written.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe. The index is
+    written if it has a name or holds something other than row numbers.
+    """
+    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        unnamed_times = isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None
+        frame = frame.reset_index(names="time" if unnamed_times else None, allow_duplicates=True)
+    times = [frame.iloc[:, i].dropna() for i, d in enumerate(frame.dtypes) if d.kind == "M"]
+    dates = all(t.dt.tz is None and (t == t.dt.normalize()).all() for t in times)
+    cells = pd.DataFrame({i: safe(frame.iloc[:, i], dates) for i in range(frame.shape[1])})
+    header = [as_text(str(name)) for name in frame.columns]
+
+    path = Path(path).expanduser().resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a file that can be replaced")
+    draft = path.with_name(f".{uuid4().hex}.tmp")
+    try:
+        cells.to_csv(draft, header=header, index=False, encoding="utf-8", lineterminator="\n")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def safe(column: pd.Series, dates: bool) -> np.ndarray | pd.api.extensions.ExtensionArray:
+    """A column ready to be written: numbers as they are, times and text as safe text."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.array
+    codes, distinct = column.factorize()
+    text = [
+        (cell.date() if dates and column.dtype.kind == "M" else cell).isoformat()
+        if isinstance(cell, pd.Timestamp)
+        else as_text(str(cell))
+        for cell in distinct
+    ]
+    return np.array([*text, ""], dtype=object)[codes]
+
+
+def as_text(cell: str) -> str:
+    """Defuse a formula.
+
+    Example:
+        >>> as_text("=1+1"), as_text("-1.5")
+        ("'=1+1", '-1.5')
+    """
+    return cell if NUMBER.fullmatch(cell) else FORMULA.sub(r"\1'", cell).replace("\r", "\n")
