@@ -1,5 +1,7 @@
 """Putting rows in order and on a regular time axis, without filling any gap."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
@@ -98,7 +100,7 @@ def on_grid(frame: pd.DataFrame, step: str | None, notes: list[str]) -> tuple[pd
 
     rows = (index[-1] - index[0]) // length(offset) + 1
     if rows > 2 * len(index):
-        jump = int(np.argmax(np.diff(index.values)))
+        jump = int(np.argmax(index[1:] - index[:-1]))
         cause = f"; check the jump from {show(index[jump])} to {show(index[jump + 1])}"
         if not step and rows > 20 * len(index) + 1000:
             raise IrregularError(
@@ -123,21 +125,20 @@ def infer_step(index: pd.DatetimeIndex) -> pd.offsets.BaseOffset:
     """The commonest time between rows, in months or days where the calendar sets it."""
     if len(index) < 2:
         raise IrregularError("one row does not show the time step; set step=...")
-    step = commonest(np.diff(index.values))
-    if step < np.timedelta64(23, "h"):
-        return to_offset(pd.Timedelta(step))
+    step = commonest(index[1:] - index[:-1])
+    if step < pd.Timedelta(hours=23):
+        return to_offset(step)
     local = index.tz_localize(None)  # A day is a day even when the clocks change.
-    if step >= np.timedelta64(28, "D") and (local.day.nunique() == 1 or local.is_month_end.all()):
-        months = int(commonest(np.diff(12 * local.year + local.month)))
+    if step >= pd.Timedelta(days=28) and (local.day.nunique() == 1 or local.is_month_end.all()):
+        months = int(commonest((12 * local.year + local.month).diff()[1:]))
         if months:
             return (pd.offsets.MonthBegin if local.day[0] == 1 else pd.offsets.MonthEnd)(months)
-    delta = pd.Timedelta(commonest(np.diff(local.values)))
+    delta = commonest(local[1:] - local[:-1])
     return pd.offsets.Day(delta.days) if delta.seconds == 0 else to_offset(delta)
 
 
-def commonest(values: np.ndarray) -> np.generic:
+def commonest(values: pd.Index) -> Any:
     """The commonest value; the smallest of them in a tie."""
     if (values == values[0]).all():
         return values[0]
-    distinct, counts = np.unique(values, return_counts=True)
-    return distinct[counts.argmax()]
+    return pd.Series(values).mode()[0]

@@ -123,7 +123,7 @@ def add_clock(dates: pd.Series, clocks: pd.Series, text: pd.Series, notes: list[
     times = dates + (seconds * 1e6).round().astype("timedelta64[us]")[codes]
     if not zoned[0]:
         return times
-    offsets = ((60 * zh + zm) * np.where(part["sign"] == "-", -1, 1)).to_numpy("int64")
+    offsets: np.ndarray = ((60 * zh + zm) * np.where(part["sign"] == "-", -1, 1)).to_numpy("int64")
     if len(set(offsets)) == 1:
         return times.dt.tz_localize(timezone(timedelta(minutes=int(offsets[0]))))
     if len(set(seconds)) == 1:  # Daily or slower: the calendar counts, not daylight saving.

@@ -133,7 +133,9 @@ def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Seri
     outside = np.abs(array) >= min((abs(code) for code in codes), default=np.inf) * (1 - 1e-6)
     gaps = np.abs(array) >= FILL_VALUE
     # In float32, which is how many files were written, -999.9 is not quite -999.9.
-    gaps[outside & ~gaps] = np.isin(array[outside & ~gaps].astype("float32"), np.float32(codes))
+    gaps[outside & ~gaps] = np.isin(
+        array[outside & ~gaps].astype("float32"), np.array(codes, "float32")
+    )
     if gaps.any():
         found = ", ".join(f"{code:g}" for code in np.unique(array[gaps])[:4])
         cells.notes.append(f"{gaps.sum():,} cell(s) of {found} in {values.name!r} are gaps.")

@@ -68,7 +68,7 @@ def as_table(
     """
     settings = ReadOptions.of({"time": time, **options})
     if isinstance(data, Table):
-        return resample(data, settings) if settings.resample else data
+        return join([data], settings) if settings.resample else data
     if not isinstance(data, pd.DataFrame | pd.Series):
         raise ValueError(f"expected a pandas DataFrame or a Table, got {type(data).__name__}")
     return only(assemble([split(frame_cells(pd.DataFrame(data)), "series", settings)], settings))
@@ -133,13 +133,14 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
     for label in pick(list(labels.unique()), options.gauges):
         with blaming(f"series {label}" if groups.ngroups > 1 else None):
             rows = pd.DataFrame(groups.get_group(label))
-            tables[label] = table(rows, label, safe_attributes(static.loc[label]))
+            tables[label] = table(rows, label, safe_attributes(static.T[label]))
     return tables
 
 
 def assemble(sources: list[dict[str | None, Table]], options: ReadOptions) -> list[Table]:
     """Join the tables that the sources hold of each series."""
-    labels = list(dict.fromkeys(label for source in sources for label in source if label))
+    named = (label for source in sources for label in source if label)
+    labels: list[str | None] = list(dict.fromkeys(named))
     if options.gauges and not labels:
         raise ValueError("gauges=... needs a column that names the series; set series=...")
     tables = []

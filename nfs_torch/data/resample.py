@@ -26,9 +26,11 @@ def period_end(step: str) -> pd.offsets.BaseOffset:
     if isinstance(offset, pd.offsets.MonthBegin):
         return pd.offsets.MonthEnd(offset.n)
     if isinstance(offset, pd.offsets.QuarterBegin):
-        return pd.offsets.QuarterEnd(offset.n, startingMonth=(offset.startingMonth - 2) % 12 + 1)
+        return pd.offsets.QuarterEnd(
+            offset.n, startingMonth=(offset.kwds["startingMonth"] - 2) % 12 + 1
+        )
     if isinstance(offset, pd.offsets.YearBegin):
-        return pd.offsets.YearEnd(offset.n, month=(offset.month - 2) % 12 + 1)
+        return pd.offsets.YearEnd(offset.n, month=(offset.kwds["month"] - 2) % 12 + 1)
     hours = length(offset) / pd.Timedelta(hours=24)
     whole_days = isinstance(offset, pd.offsets.Tick) and hours.is_integer()
     return pd.offsets.Day(int(hours)) if whole_days else offset
@@ -49,8 +51,8 @@ def resample(table: Table, options: ReadOptions) -> Table:
     """Aggregate a table to ``options.resample``. A period with too many gaps is a gap."""
     frame, offset = table.frame, period_end(str(options.resample))
     if table.step == offset.freqstr and offset.is_on_offset(frame.index[0]):
-        index = pd.DatetimeIndex(frame.index)
-        if index[0] == index[0].floor(offset if isinstance(offset, pd.offsets.Tick) else "D"):
+        first = frame.index[0]
+        if first == first.floor(offset if isinstance(offset, pd.offsets.Tick) else "D"):
             return table
     check_size((frame.index[-1] - frame.index[0]) // length(offset), frame.shape[1])
     told = {fold(name): how for name, how in (options.aggregate or {}).items()}

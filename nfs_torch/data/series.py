@@ -23,9 +23,13 @@ def take_series(cells: Cells, times: pd.Series | None, options: ReadOptions) -> 
     """Remove the column that names each row's series from ``cells`` and return it as text."""
     frame = cells.frame
     if options.series is not None:
-        found = [] if fold(options.series) == "none" else [find_column(list(frame), options.series)]
+        found = (
+            [] if fold(options.series) == "none" else [find_column(frame.columns, options.series)]
+        )
     else:
-        found = [name for name in frame if times is not None and names_series(frame[name], times)]
+        found = [
+            name for name in frame.columns if times is not None and names_series(frame[name], times)
+        ]
         found.sort(key=lambda name: -frame[name].nunique())
     if not found:
         return None

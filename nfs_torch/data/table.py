@@ -99,7 +99,7 @@ def find_column(table: Table | Iterable[str], name: str) -> str:
         >>> find_column(["Rain", "Débit (m3/s)"], "debit")
         'Débit (m3/s)'
     """
-    columns = list(table.frame if isinstance(table, Table) else table)
+    columns = list(table.frame.columns if isinstance(table, Table) else table)
     if name in columns:
         return name
     found = [c for c in columns if fold(c) == fold(name)]

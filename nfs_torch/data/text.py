@@ -13,10 +13,10 @@ from nfs_torch.data.numbers import BLANKS
 from nfs_torch.data.options import ReadOptions, check_size
 from nfs_torch.data.series import GAUGE, SERIES_NAME
 from nfs_torch.data.table import Cells, find_column, fold, listed, split_unit
-from nfs_torch.data.times import TIME_NAME, is_counter
+from nfs_torch.data.times import DATE, TIME_NAME, is_counter
 
 HEAD_LINES = 100
-SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average|min|max)\b", re.IGNORECASE)
+SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average|min|max)\W*", re.IGNORECASE)
 
 
 def text_cells(text: str, options: ReadOptions, separator: str | None) -> Cells:
@@ -80,8 +80,8 @@ def text_cells(text: str, options: ReadOptions, separator: str | None) -> Cells:
     if skipped := sum(bool(line.strip()) and not re.match(COMMENT, line) for line in top):
         cells.notes.append(f"Skipped {skipped} line(s) above the table.")
     trim(cells, given, len(layout.names) or width)
-    if separator == " ":
-        check_aligned(cells.frame, text)
+    if separator == " " or body.count(separator) < (cells.frame.shape[1] - 1) * len(cells.frame):
+        check_short_lines(cells, text, separator)
     if (
         cells.named
         and not given[0]
@@ -131,7 +131,7 @@ def trim(cells: Cells, given: list[str], width: int) -> None:
     if cells.named and words.shape[1] > 1:
         frame = frame[~words.eq(words.columns).iloc[:, -2:].all(axis=1)]
     end = len(frame)
-    while end > 1 and is_footer(frame.iloc[end - 1], frame.iloc[0]):
+    while end > max(1, len(frame) - HEAD_LINES) and is_footer(frame, end - 1):
         end -= 1
     if end < len(frame):
         cells.notes.append(f"Skipped the totals or footer from line {frame.index[end]} on.")
@@ -140,35 +140,34 @@ def trim(cells: Cells, given: list[str], width: int) -> None:
     for name in frame.columns.intersection(list(cells.frame.columns[width:])):
         if frame[name].notna().any():
             raise ValueError(
-                f"line {frame[name].first_valid_index()} has more cells than the {width} columns; "
+                f"line {frame[name].dropna().index[0]} has more cells than the {width} columns; "
                 "mend it, or set separator=... or header=..."
             )
     cells.frame = frame
 
 
-def check_aligned(frame: pd.DataFrame, text: str) -> None:
-    """Refuse a short line: between spaces a gap leaves no trace, and moves later cells left."""
-    suspects = frame.index[frame.iloc[:, -1].isna()]
-    lines = text.split("\n") if len(suspects) else []
-    for line in suspects:
-        if 0 < len(lines[line - 1].split()) < frame.shape[1]:
-            raise ValueError(
-                f"line {line} has fewer cells than the {frame.shape[1]} columns, and spaces do not "
-                "show which is missing; write NA in its place"
-            )
+def check_short_lines(cells: Cells, text: str, separator: str) -> None:
+    """Report a line that ends early. Between spaces it is refused: any cell could be the gap."""
+    lines, width = text.split("\n"), cells.frame.shape[1]
+    for line in cells.frame.index[cells.frame.iloc[:, -1].isna()]:
+        if 0 < len(lines[line - 1].split(None if separator == " " else separator)) < width:
+            if separator == " ":
+                raise ValueError(
+                    f"line {line} has fewer cells than the {width} columns, and spaces do not "
+                    "show which is missing; write NA in its place"
+                )
+            cells.notes.append(f"Lines that end early, such as line {line}, end in gaps.")
+            return
 
 
-def is_footer(row: pd.Series, first: pd.Series) -> bool:
-    """Whether a row holds totals or a remark where the first row holds values."""
-    filled = row.dropna().astype(str).str.strip()
-    words = [
-        cell
-        for name, cell in filled.items()
-        if not is_value(cell) and (pd.isna(first[name]) or is_value(str(first[name])))
-    ]
-    if words and SUMMARY.match(words[0]):
-        return True
-    return len(words) == len(filled) and pd.notna(row.iloc[0]) and len(filled) < first.count()
+def is_footer(frame: pd.DataFrame, position: int) -> bool:
+    """Whether a row holds totals, or a remark in place of values."""
+    row = frame.iloc[position].dropna().astype(str).str.strip()
+    if row.empty or any(DATE.match(cell) for cell in row):
+        return False
+    if SUMMARY.fullmatch(row.iloc[0]):  # Unless "max" is one of a column's categories.
+        return bool(frame[row.index[0]].eq(row.iloc[0]).sum() <= 1)
+    return not any(map(is_value, row)) and len(row) < frame.iloc[0].count()
 
 
 def name_columns(given: Iterable[object]) -> list[str]:

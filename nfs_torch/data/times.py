@@ -18,6 +18,7 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 TIME_NAME = re.compile(r"(.*[\W_])?(date|time|date.?time|timestamp|datum|fecha)([\W_].*)?", re.I)
+CLOCK = re.compile(r"\d\d?:\d\d")
 PARTS = {
     "year": "year|yr|yyyy|jahr|annee|ano",
     "month": "month|mnth|mon|mo|monat|mois|mes",
@@ -38,9 +39,9 @@ def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
     if options.time is None:
         names = find_time(cells, options)
     elif "," in options.time and options.time not in frame:
-        names = [find_column(list(frame), name.strip()) for name in options.time.split(",")]
+        names = [find_column(frame.columns, name.strip()) for name in options.time.split(",")]
     else:
-        names = [find_column(list(frame), options.time)]
+        names = [find_column(frame.columns, options.time)]
     if not names:
         return None
 
@@ -48,23 +49,32 @@ def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
         cells.frame, cells.counted = frame.drop(columns=names), True
         cells.notes.append(f"The rows are even steps, numbered by {names[0]!r}.")
         return None
-    clocks = [name for name in frame if looks_like(frame[name], re.compile(r"\d\d?:\d\d"))]
-    clocks = [name for name in clocks if name in names[1:]] or [c for c in clocks if c not in names]
-    dates = [name for name in names if name not in clocks]
+    clocks = [name for name in frame.columns if looks_like(frame[name], CLOCK)]
+    clocks += [name for part, name in name_parts(frame).items() if part == "hour"]
+    dates = [name for name in names if name not in clocks or len(names) != 2]
     if len(dates) > 1:
         text, date_format = join_parts(frame[dates]), None
     else:
-        text, date_format = frame[dates[0]], options.date_format
-    if len(clocks) == 1 and not any(re.search(r"[ T](?!0?0:00)\d+:", c) for c in sample(text)):
+        text, date_format = frame[names[0]], options.date_format
+    timed = any(re.search(r"[ T](?!0?0:00)\d+:", cell) for cell in sample(text))
+    # A time of day that the dates do not need may be something else, such as the time of a peak.
+    clocks = [
+        name
+        for name in clocks
+        if name not in dates
+        and not timed
+        and (name in names or (fold(name) == "time" and not options.time) or not text.is_unique)
+    ]
+    if clocks and frame[clocks[0]].notna().any():
         day = as_text(text).str.replace(r"[ T]0?0:00(:00)?$", "", regex=True)
-        text = (day + " " + as_text(frame[clocks[0]]).fillna("00:00")).rename(text.name)
-        names = [*dates, *clocks]
+        text = (day + " " + clock(frame, clocks[0]).fillna("00:00")).rename(names[0])
+        names = [*dates, clocks[0], *(n for p, n in name_parts(frame).items() if p == "minute")]
         if untimed := frame[clocks[0]].isna().sum():
             cells.notes.append(f"{untimed:,} row(s) with no {clocks[0]!r} are put at midnight.")
-    if "tz_cd" in frame and any(":" in cell for cell in sample(text)):
+    if "tz_cd" in frame and (timed or clocks):
         zones = {f"{z}{s}T": h + (s == "D") for (z, h), s in product(US_ZONES.items(), "SD")}
         offsets = {zone: f"{hours:+03d}" for zone, hours in zones.items()}
-        text = (as_text(text) + frame["tz_cd"].replace(offsets).fillna("")).rename(text.name)
+        text = (as_text(text) + frame["tz_cd"].replace(offsets).fillna("")).rename(names[0])
         names = [*names, "tz_cd"]
     cells.frame = frame.drop(columns=names)
     return parse_times(text, date_format, cells.notes)
@@ -73,7 +83,7 @@ def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
 def find_time(cells: Cells, options: ReadOptions) -> list[str]:
     """The columns that hold the time: one of dates, or the year, month, day and hour."""
     frame = cells.frame
-    found = [name for name in frame if looks_like(frame[name], DATE)]
+    found = [name for name in frame.columns if looks_like(frame[name], DATE)]
     if len(found) > 1:
         found = [name for name in found if fold(name) in {"date", "time", "datetime"}] or found
     if len(found) > 1:
@@ -85,7 +95,7 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
         return list(parts.values())
     if not cells.named:
         return unnamed_parts(frame)
-    for name in frame:
+    for name in frame.columns:
         key = fold(split_unit(name)[0])
         if key in {"date", "datetime", "timestamp", "datum", "fecha"}:
             return [name]
@@ -134,9 +144,16 @@ def join_parts(frame: pd.DataFrame) -> pd.Series:
     if "day" in part and "month" in part:
         text += "-" + part["day"]
     if "hour" in part and part["hour"].nunique() > 1:  # One fixed hour only fills the column.
-        hour = part["hour"]
-        text += " " + hour.where(hour.str.contains(":"), hour + ":" + part.get("minute", "00"))
+        text += " " + clock(frame, names["hour"], names.get("minute"))
     return text.rename(", ".join(names.values()))
+
+
+def clock(frame: pd.DataFrame, hour: str, minute: str | None = None) -> pd.Series:
+    """A column of hours, or of times of day, as times of day."""
+    hours = as_text(frame[hour])
+    minute = minute or name_parts(frame).get("minute")
+    minutes = as_text(frame[minute]).str.zfill(2) if minute else "00"
+    return hours.where(hours.str.contains(":"), hours + ":" + minutes)
 
 
 def sample(column: pd.Series) -> list[str]:
