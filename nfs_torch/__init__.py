@@ -10,12 +10,28 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
-}
+    "learning": ["Gradient", "Hybrid", "cluster_rules", "grid_rules"],
+    "estimators": [
+        "ANFISClassifier", "ANFISRegressor", "MamdaniClassifier", "MamdaniRegressor",
+        "TSKClassifier", "TSKRegressor", "ARIMA", "BoostedTreesRegressor", "GPRRegressor",
+        "LinearRegressor", "NetworkRegressor", "Persistence", "SVRRegressor", "SeasonalMean",
+    ],
+    "data": ["load_record", "read_table", "read_tables"],
+    "formats": ["load_model", "save_model"],
+    "forecaster": ["Forecaster"],
+    "evaluation": ["benchmark"],
+}  # fmt: skip
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from nfs_torch.data import *  # noqa: F403
+    from nfs_torch.estimators import *  # noqa: F403
+    from nfs_torch.evaluation import *  # noqa: F403
+    from nfs_torch.forecaster import *  # noqa: F403
+    from nfs_torch.formats import *  # noqa: F403
     from nfs_torch.fuzzy import *  # noqa: F403
+    from nfs_torch.learning import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,126 @@
+"""Models that another library fits, held as tensors so that they are saved like any other."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.features.samples import Windows
+from nfs_torch.fuzzy.numerics import map_rows
+
+
+class _Tables(nn.Module):
+    def __init__(self, **tables: Tensor) -> None:
+        super().__init__()
+        for name, table in tables.items():
+            self.register_buffer(name, table.detach().clone())
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return dict(self._buffers)
+
+
+class Sum(nn.Module):
+    """The sum of several models' outputs."""
+
+    def __init__(self, parts: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.parts = nn.ModuleList(parts)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack([part(x) for part in self.parts]).sum(0)
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {"parts": list(self.parts)}
+
+
+class KernelMachine(_Tables):
+    r"""Radial basis functions, :math:`\sum_i \alpha_i \exp(-\|(x - x_i)/\ell\|^2 / 2)`.
+
+    This is what support vector and Gaussian process regression predict with.
+
+    Args:
+        points: The rows :math:`x_i`, ``(points, inputs)``.
+        lengths: The length scales :math:`\ell`, ``(inputs,)``.
+        weights: The weights :math:`\alpha`, ``(points, outputs)``.
+    """
+
+    points: Tensor
+    lengths: Tensor
+    weights: Tensor
+
+    def __init__(self, points: Tensor, lengths: Tensor, weights: Tensor) -> None:
+        super().__init__(points=points, lengths=lengths, weights=weights)
+
+    def similarity(self, x: Tensor) -> Tensor:
+        """The kernel between ``x`` and the points, ``(rows, points)``."""
+        return torch.cdist(x / self.lengths, self.points / self.lengths).square().mul(-0.5).exp()
+
+    def forward(self, x: Tensor) -> Tensor:
+        size = len(self.points) + 1
+        return map_rows(lambda rows: self.similarity(rows) @ self.weights, x, size, dim=0)
+
+
+class Forest(_Tables):
+    """A sum of regression trees, whose nodes lie in one table. A leaf is its own two children.
+
+    Args:
+        roots: The first node of each tree.
+        inputs: The input that each node tests.
+        thresholds: A row goes to the first child if its input is at most this.
+        branches: Each node's two children, ``(nodes, 2)``.
+        values: What each leaf adds, ``(nodes, outputs)``.
+        depth: The depth of the deepest leaf.
+    """
+
+    roots: Tensor
+    inputs: Tensor
+    thresholds: Tensor
+    branches: Tensor
+    values: Tensor
+
+    def __init__(
+        self,
+        roots: Tensor,
+        inputs: Tensor,
+        thresholds: Tensor,
+        branches: Tensor,
+        values: Tensor,
+        depth: int,
+    ) -> None:
+        tables = {"inputs": inputs, "thresholds": thresholds, "branches": branches}
+        super().__init__(roots=roots, values=values, **tables)
+        self.depth = depth
+
+    def forward(self, x: Tensor) -> Tensor:
+        return map_rows(self._descend, x, len(self.roots), dim=0)
+
+    def spec(self) -> dict[str, Any]:
+        return super().spec() | {"depth": self.depth}
+
+    def _descend(self, x: Tensor) -> Tensor:
+        node = self.roots.expand(len(x), -1)
+        for _ in range(self.depth):
+            goes_right = x.gather(1, self.inputs.take(node)) > self.thresholds.take(node)
+            node = self.branches.take(2 * node + goes_right)
+        return self.values[node].sum(1)
+
+
+class SeasonalCycle(nn.Module):
+    """Maps the share of the year that has passed to the year's first harmonics."""
+
+    def __init__(self, harmonics: int) -> None:
+        super().__init__()
+        self.harmonics = harmonics
+
+    def forward(self, x: Windows) -> Tensor:
+        orders = torch.arange(1, self.harmonics + 1, device=x.ends.device)
+        angles = 2 * math.pi * x.series[x.ends] * orders
+        return torch.cat([angles.sin(), angles.cos()], -1)
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {"harmonics": self.harmonics}

@@ -1,0 +1,24 @@
+"""Scikit-learn estimators: the user's units in, the user's units out."""
+
+from nfs_torch.estimators.classical import (
+    BoostedTreesRegressor,
+    GPRRegressor,
+    LinearRegressor,
+    SVRRegressor,
+)
+from nfs_torch.estimators.fuzzy import (
+    ANFISClassifier,
+    ANFISRegressor,
+    MamdaniClassifier,
+    MamdaniRegressor,
+    TSKClassifier,
+    TSKRegressor,
+)
+from nfs_torch.estimators.network import NetworkRegressor
+from nfs_torch.estimators.series import ARIMA, Persistence, SeasonalMean
+
+__all__ = [
+    "ARIMA", "ANFISClassifier", "ANFISRegressor", "BoostedTreesRegressor", "GPRRegressor",
+    "LinearRegressor", "MamdaniClassifier", "MamdaniRegressor", "NetworkRegressor", "Persistence",
+    "SVRRegressor", "SeasonalMean", "TSKClassifier", "TSKRegressor",
+]  # fmt: skip

@@ -1,0 +1,247 @@
+"""The scikit-learn contract, and the scaling that lets models work in the user's units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor, nn
+
+from nfs_torch.features.samples import Inputs, Samples, Windows, evaluate
+from nfs_torch.features.scaling import Standardize, moments
+from nfs_torch.fuzzy.inspection import warn_if_silent
+from nfs_torch.fuzzy.numerics import choose
+from nfs_torch.learning.heads import HEADS, Head, flood_threshold
+
+_FEWEST_HELD_OUT = 5  # rows; fewer say nothing about when to stop
+
+
+T = TypeVar("T")
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def settings(cls: type[T]) -> type[T]:
+    """Write the constructor, from which scikit-learn reads an estimator's parameters."""
+    return dataclass(eq=False, repr=False, kw_only=True)(cls)
+
+
+class Estimator(BaseEstimator):
+    """Scales the data, holds rows out, and has a subclass fit a torch module to the rest.
+
+    Attributes:
+        module_: The fitted layer or network. It works on standardised inputs and targets.
+        model_: The whole model in the user's units, on the CPU: an ``nn.Sequential`` of the
+            input scaling, ``module_`` and the head.
+        reads: Which columns a :class:`~nfs_torch.Forecaster` gives it: ``"inputs"``,
+            ``"target"`` or ``"season"``.
+    """
+
+    reads: ClassVar[str] = "inputs"
+    dtype: ClassVar[torch.dtype] = torch.float64
+    random_state: Any = 0
+    validation_fraction: float = 0.0
+
+    def look_back(self, simulating: bool) -> int | None:
+        """The length of the windows that it reads, or ``None`` if it takes flat rows."""
+        return None
+
+    def fit_samples(
+        self,
+        train: Samples,
+        validation: Samples | None = None,
+        front: nn.Module | None = None,
+        *,
+        leads: Sequence[int] = (1,),
+        **schedule: Any,
+    ) -> Self:
+        """Fit to tensors in the user's units. :meth:`fit` and the forecaster both end here.
+
+        Args:
+            train: The training rows.
+            validation: Held-out rows. If ``None``, ``validation_fraction`` of the rows is drawn.
+            front: A module that turns windows into flat rows, and learns if the model can.
+            leads: The lead time of each target, for models that step through time.
+            **schedule: Fields of :class:`~nfs_torch.learning.Schedule`.
+        """
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            whole = None
+            if validation is None:
+                whole, (train, validation) = train, self._hold_out(train)
+            flat = train.x if front is None else evaluate(front, train.x)
+            scaling = Standardize.fit(flat)
+            head = self._make_head(train.y)
+            stages = nn.Sequential(*([scaling] if front is None else [front, scaling]))
+            learns = self._learns_front() and any(p.requires_grad for p in stages.parameters())
+            stages.requires_grad_(learns)
+
+            def prepared(samples: Samples) -> Samples:
+                x: Inputs = samples.x
+                if not learns:
+                    x = scaling(x if front is None else evaluate(front, x)).to(self.dtype)
+                return Samples(x, head.standardize(samples.y).to(self.dtype))
+
+            problem = Problem(
+                prepared(train),
+                validation and prepared(validation),
+                prepared(whole) if whole and validation else None,
+                stages if learns else nn.Sequential(),
+                head,
+                isinstance(train.x, Windows),
+                {"seed": seed} | schedule,
+            )
+            self.module_ = self._fit_module(problem).eval()
+        self.model_ = nn.Sequential(*stages, self.module_.double(), head).eval()
+        return self
+
+    def _fit_module(self, problem: "Problem") -> nn.Module:
+        raise NotImplementedError
+
+    def _make_head(self, y: Tensor) -> Head:
+        raise NotImplementedError
+
+    def _learns_front(self) -> bool:
+        return False
+
+    def _hold_out(self, samples: Samples) -> tuple[Samples, Samples | None]:
+        if not 0 <= self.validation_fraction < 1:
+            raise ValueError(
+                f"validation_fraction must be in [0, 1), got {self.validation_fraction}"
+            )
+        count = int(self.validation_fraction * len(samples.y))
+        if count < _FEWEST_HELD_OUT:
+            return samples, None
+        order = self._holding_order(samples.y)
+        return samples.take(order[count:]), samples.take(order[:count])
+
+    def _holding_order(self, y: Tensor) -> Tensor:
+        """The rows, with those to hold out first."""
+        return torch.randperm(len(y))
+
+    def _inputs(self, X: Any, reset: bool, y: Any = "no_validation", **checks: Any) -> Any:
+        """Validate as scikit-learn does, but name the column that holds a gap."""
+        allow_nd = self.look_back(False) is not None
+        options = {"dtype": np.float64, "ensure_all_finite": False, "allow_nd": allow_nd}
+        checked = validate_data(self, X, y, reset=reset, **options, **checks)
+        x = torch.tensor(
+            np.ascontiguousarray(checked[0] if isinstance(checked, tuple) else checked)
+        )
+        if not (finite := x.isfinite()).all():
+            row, *_, column = (~finite).nonzero()[0].tolist()
+            name = self.feature_names_in_[column] if hasattr(self, "feature_names_in_") else column
+            raise ValueError(f"input column {name!r} holds NaN or infinity, first in row {row}")
+        if allow_nd:
+            if x.ndim != 3:
+                raise ValueError("a window encoder needs inputs of shape (rows, steps, columns)")
+            x = Windows(x.flatten(0, 1), torch.arange(1, len(x) + 1) * x.shape[1] - 1, x.shape[1])  # type: ignore[assignment]
+        return (x, checked[1]) if isinstance(checked, tuple) else x
+
+    def _raw(self, X: Any) -> Tensor:
+        check_is_fitted(self, "model_")
+        x = self._inputs(X, reset=False)
+        warn_if_silent(self.model_, x)
+        return evaluate(self.model_[:-1], x)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a subclass of :class:`Estimator` fits its module to, already standardised.
+
+    Attributes:
+        train: The training rows.
+        validation: The held-out rows, if any.
+        whole: Both together, if the estimator held the rows out itself and so may refit on all.
+        stages: Modules that still stand between the samples and the module, and learn with it.
+        head: Gives the loss, and the number of raw outputs for each target.
+        is_series: Whether the rows come from a time series.
+        schedule: Fields of :class:`~nfs_torch.learning.Schedule`.
+    """
+
+    train: Samples
+    validation: Samples | None
+    whole: Samples | None
+    stages: nn.Sequential
+    head: Head
+    is_series: bool
+    schedule: dict[str, Any]
+
+    @property
+    def outputs(self) -> int:
+        """How many outputs the module needs."""
+        return self.train.y.shape[1] * self.head.width
+
+    def rows(self, samples: Samples) -> tuple[Tensor, Tensor]:
+        """The module's flat inputs as they now stand, and the targets, where all are known."""
+        complete = ~samples.y.isnan().any(1)
+        samples = samples if complete.all() else samples.take(complete)
+        return evaluate(self.stages, samples.x, 2**20), samples.y
+
+
+class Regressor(RegressorMixin, Estimator):
+    """An :class:`Estimator` of one or several numbers."""
+
+    head: str = "point"
+    loss: str = "mse"
+    threshold: float | None = None
+
+    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
+        """Fit to raw data.
+
+        Args:
+            X: The inputs, as an array or a data frame.
+            y: The targets, ``(rows,)`` or ``(rows, outputs)``.
+            X_val: Held-out inputs, in place of a random ``validation_fraction``. Give them for
+                rows of a time series.
+            y_val: Their targets.
+            **schedule: ``checkpoint`` or ``progress``, as in :class:`~nfs_torch.learning.Schedule`.
+        """
+
+        def samples(X: Any, y: Any, reset: bool) -> Samples:
+            x, y = self._inputs(X, reset, y, multi_output=True, y_numeric=True)
+            self._is_flat = y.ndim == 1
+            return Samples(x, torch.tensor(np.array(y, dtype=np.float64).reshape(len(y), -1)))
+
+        train = samples(X, y, True)
+        validation = None if X_val is None else samples(X_val, y_val, False)
+        return self.fit_samples(train, validation, **schedule)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The point predictions, in the targets' units."""
+        raw = self._raw(X)
+        return self._shaped(self.model_[-1](raw))
+
+    def predict_quantiles(self, X: Any, levels: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
+        """Quantiles in a last axis, from a model with a Gaussian or a quantile head."""
+        raw = self._raw(X)
+        quantiles = self.model_[-1].quantiles(raw, torch.tensor(levels, dtype=torch.float64))
+        if quantiles is None:
+            raise ValueError("quantiles need head='gaussian' or head='quantile'")
+        return self._shaped(quantiles)
+
+    def predict_exceedance(self, X: Any) -> np.ndarray:
+        """The probability of exceeding ``threshold``, from a model with an exceedance head."""
+        if self.head != "exceedance":
+            raise ValueError("probabilities need head='exceedance'")
+        raw = self._raw(X)
+        return self._shaped(self.model_[-1].probability(raw))
+
+    def _shaped(self, values: Tensor) -> np.ndarray:
+        return (values[:, 0] if getattr(self, "_is_flat", False) else values).numpy()
+
+    def _make_head(self, y: Tensor) -> Head:
+        build: Any = choose("head", self.head, HEADS)
+        if self.head == "exceedance":
+            return build(*moments(y), self.loss, threshold=flood_threshold(y, self.threshold))
+        if self.head != "point" and self.loss != "mse":
+            raise ValueError(f"the {self.head} head has a loss of its own; leave loss at 'mse'")
+        return build(*moments(y), self.loss)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

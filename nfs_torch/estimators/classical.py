@@ -1,0 +1,185 @@
+"""Least squares, and the kernel and tree baselines."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.baselines import Forest, KernelMachine, Linear, Sum
+from nfs_torch.estimators.base import Problem, Regressor, settings
+from nfs_torch.learning.least_squares import Data, LinearFit
+
+
+@settings
+class LinearRegressor(Regressor):
+    """Least squares, with a ridge chosen by leave-one-out and validation error."""
+
+    def _fit_module(self, problem: Problem) -> nn.Module:
+        return _linear(*_rows(problem))
+
+
+@settings
+class _Nonlinear(Regressor):
+    """A model that cannot extrapolate, by default fitted to what least squares leaves over."""
+
+    on_linear: bool = True
+    random_state: Any = 0
+
+    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+        raise NotImplementedError
+
+    def _fit_module(self, problem: Problem) -> nn.Module:
+        train, validation = _rows(problem)
+        if not self.on_linear:
+            return self._fit_rest(train, validation, problem.schedule["seed"])
+        linear = _linear(train, validation).requires_grad_(False)
+
+        def residual(data: Data) -> Data:
+            return data[0], data[1] - linear(data[0])
+
+        held_out = validation and residual(validation)
+        return Sum([linear, self._fit_rest(residual(train), held_out, problem.schedule["seed"])])
+
+
+@settings
+class SVRRegressor(_Nonlinear):
+    """Support vector regression with a radial kernel, by scikit-learn.
+
+    Attributes:
+        C: The penalty on errors.
+        epsilon: The tolerated error, in standard deviations of what is fitted.
+        gamma: The kernel's narrowness, which is divided by the number of inputs.
+        max_rows: The most rows, drawn at random; time grows with their square or faster.
+        on_linear: Whether to fit what least squares leaves over, and so extrapolate.
+    """
+
+    C: float = 10.0
+    epsilon: float = 0.1
+    gamma: float = 0.3
+    max_rows: int = 10_000
+
+    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+        from sklearn.svm import SVR
+
+        x, y = _at_most(train, self.max_rows)
+        gamma, size = self.gamma / x.shape[1], _size(y)
+        weights, biases = torch.zeros_like(y), y.new_zeros(x.shape[1] + 1, y.shape[1])
+        for k, column in enumerate((y / size).T):
+            fitted = SVR(C=self.C, epsilon=self.epsilon, gamma=gamma).fit(x.numpy(), column.numpy())
+            weights[fitted.support_.copy(), k] = torch.tensor(fitted.dual_coef_[0])
+            biases[-1, k] = fitted.intercept_[0]
+        used, lengths = weights.any(1), x.new_full(x.shape[1:], (2 * gamma) ** -0.5)
+        return Sum(
+            [KernelMachine(x[used], lengths, weights[used] * size), Linear.of(biases * size)]
+        )
+
+
+@settings
+class GPRRegressor(_Nonlinear):
+    """Exact Gaussian process regression: a radial kernel with a length for each input, plus noise.
+
+    GPyTorch fits the lengths and the noise to a sample of 800 rows by their marginal likelihood.
+
+    Attributes:
+        steps: The gradient steps of that fit.
+        max_rows: The most rows, drawn at random, that predictions rest on.
+        on_linear: Whether to fit what least squares leaves over, and so extrapolate.
+    """
+
+    steps: int = 40
+    max_rows: int = 5_000
+
+    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+        from gpytorch import distributions, kernels, likelihoods
+
+        x, y = _at_most(train, 800)  # up to here GPyTorch factorises exactly
+        size = _size(y)
+        kernel = kernels.ScaleKernel(kernels.RBFKernel(ard_num_dims=x.shape[1])).double()
+        kernel.base_kernel.lengthscale = 1.5 * x.shape[1] ** 0.5
+        noise = likelihoods.GaussianLikelihood().double()
+        optimizer = torch.optim.Adam([*kernel.parameters(), *noise.parameters()], lr=0.2)
+        with torch.enable_grad():
+            for _ in range(self.steps):
+                optimizer.zero_grad()
+                prior = noise(
+                    distributions.MultivariateNormal(torch.zeros_like(x[:, 0]), kernel(x))
+                )
+                (-prior.log_prob((y / size).T).sum()).backward()
+                optimizer.step()
+        x, y = _at_most(train, self.max_rows)
+        machine = KernelMachine(x, kernel.base_kernel.lengthscale[0], y)
+        covariance = machine.similarity(x)
+        covariance.diagonal().add_((noise.noise / kernel.outputscale).item())
+        machine.weights = torch.cholesky_solve(y, torch.linalg.cholesky(covariance))
+        return machine
+
+
+@settings
+class BoostedTreesRegressor(_Nonlinear):
+    """Scikit-learn's histogram gradient boosting, stopped early on held-out rows.
+
+    Attributes:
+        lr: The learning rate.
+        max_trees: The most trees for each output.
+        max_leaves: The most leaves of a tree.
+        min_rows: The fewest rows in a leaf.
+        on_linear: Whether to fit what least squares leaves over, and so extrapolate.
+    """
+
+    lr: float = 0.05
+    max_trees: int = 500
+    max_leaves: int = 15
+    min_rows: int = 10
+    validation_fraction: float = 0.15
+
+    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        (x, y), tables, outputs = train, [], []
+        biases = y.new_zeros(x.shape[1] + 1, y.shape[1])
+        for k in range(y.shape[1]):
+            held_out = {"X_val": validation[0], "y_val": validation[1][:, k]} if validation else {}
+            fitted = HistGradientBoostingRegressor(
+                learning_rate=self.lr,
+                max_iter=self.max_trees,
+                max_leaf_nodes=self.max_leaves,
+                min_samples_leaf=self.min_rows,
+                max_features=0.7,
+                early_stopping=bool(held_out),
+                n_iter_no_change=30,
+                random_state=seed,
+            ).fit(x.numpy(), y[:, k].numpy(), **{n: v.numpy() for n, v in held_out.items()})
+            best = max(1, int(np.argmax(fitted.validation_score_))) if held_out else None
+            tables += [tree.nodes for (tree,) in fitted._predictors[:best]]
+            outputs += [k] * (len(tables) - len(outputs))
+            biases[-1, k] = fitted._baseline_prediction.item()
+        return Sum([_forest(tables, outputs, y.shape[1]), Linear.of(biases)])
+
+
+def _forest(tables: list[np.ndarray], outputs: list[int], width: int) -> Forest:
+    """Join scikit-learn's node tables, of which each adds to one output."""
+    nodes, sizes = np.concatenate(tables), [len(table) for table in tables]
+    roots, own = np.cumsum([0, *sizes[:-1]]), np.arange(sum(sizes))
+    children = np.stack([nodes["left"], nodes["right"]], 1) + np.repeat(roots, sizes)[:, None]
+    children = np.where(nodes["is_leaf"][:, None], own[:, None], children)
+    values = nodes["value"][:, None] * np.eye(width)[np.repeat(outputs, sizes)]
+    parts = roots, nodes["feature_idx"].astype(np.int64), nodes["num_threshold"], children, values
+    return Forest(*(torch.tensor(part.copy()) for part in parts), depth=int(nodes["depth"].max()))  # type: ignore[misc]
+
+
+def _rows(problem: Problem) -> tuple[Data, Data | None]:
+    return problem.rows(problem.train), problem.validation and problem.rows(problem.validation)
+
+
+def _linear(train: Data, validation: Data | None) -> Linear:
+    return Linear.of(LinearFit(train, validation).coefficients)
+
+
+def _at_most(data: Data, rows: int) -> Data:
+    chosen = torch.randperm(len(data[0]))[:rows]
+    return data[0][chosen], data[1][chosen]
+
+
+def _size(y: Tensor) -> Tensor:
+    return y.square().mean(0).sqrt().clamp_min(1e-12)

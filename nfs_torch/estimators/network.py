@@ -1,0 +1,108 @@
+"""A regressor made of named layers: deep baselines, and fuzzy layers among them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import field
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from nfs_torch.baselines import MLP, Attention, CausalCNN, Linear, Recurrent
+from nfs_torch.estimators.base import Problem, settings
+from nfs_torch.estimators.trained import TrainedEstimator, WithHead
+from nfs_torch.fuzzy import ANFIS, TSK, Mamdani
+from nfs_torch.fuzzy.numerics import choose, require_counts
+from nfs_torch.learning import Gradient, Learner
+
+ENCODERS: dict[str, Callable[..., nn.Module]] = {
+    "rnn": partial(Recurrent, cell="rnn"),
+    "lstm": partial(Recurrent, cell="lstm"),
+    "gru": partial(Recurrent, cell="gru"),
+    "cnn": CausalCNN,
+    "attention": Attention,
+}
+LAYERS: dict[str, Callable[..., nn.Module]] = {
+    "linear": Linear,
+    "mlp": MLP,
+    "tsk": TSK,
+    "anfis": ANFIS,
+    "mamdani": Mamdani,
+}
+
+_DEFAULT_LEARNER = Gradient(lr=0.003, clip=1.0)
+
+
+@settings
+class NetworkRegressor(WithHead, TrainedEstimator):
+    """A chain of layers, trained in float32.
+
+    Attributes:
+        layers: Maps the kind of each layer, in order, to its arguments. The first may be a window
+            encoder (``rnn``, ``lstm``, ``gru``, ``cnn``, ``attention``); the others are ``linear``,
+            ``mlp``, ``tsk``, ``anfis`` or ``mamdani``. Add a digit to use a kind twice. Each layer
+            gets its ``in_features``, and the last its ``out_features``, by itself. The default is
+            one ``mlp``.
+        window: How many steps an encoder sees in a :class:`~nfs_torch.Forecaster`. ``None`` means
+            30 when forecasting and 365 when simulating.
+        learner: A learner, or its name. ``None`` is Adam at 0.003 with the gradient clipped to 1.
+
+    The other settings are those of the fuzzy estimators.
+
+    Example:
+        An LSTM whose state is squeezed to four numbers for a fuzzy head:
+
+        >>> layers = {"lstm": {"hidden": 8}, "linear": {"out_features": 4}, "tsk": {"n_rules": 3}}
+        >>> windows = torch.randn(50, 10, 2).numpy()
+        >>> model = NetworkRegressor(layers, max_epochs=1).fit(windows, windows[:, -1, 0])
+        >>> model.predict(windows).shape
+        (50,)
+    """
+
+    layers: Mapping[str, Mapping[str, Any] | None] | None = field(default=None, kw_only=False)
+    window: int | None = None
+    learner: Any = None
+    max_epochs: int = 200
+    patience: int = 20
+    validation_fraction: float = 0.15
+    device: str = "auto"
+    random_state: Any = 0
+
+    dtype: ClassVar[torch.dtype] = torch.float32
+
+    def look_back(self, simulating: bool) -> int | None:
+        if not self.layers or _kind(next(iter(self.layers))) not in ENCODERS:
+            return None
+        steps = (365 if simulating else 30) if self.window is None else self.window
+        require_counts(window=steps)
+        return steps
+
+    def _learner(self) -> Learner:
+        return _DEFAULT_LEARNER if self.learner is None else super()._learner()
+
+    def _build(self, problem: Problem) -> nn.Module:
+        layers = self.layers or {"mlp": {}}
+        network, width = nn.Sequential(), problem.train.x.shape[-1]
+        for position, (name, given) in enumerate(layers.items(), 1):
+            is_last = position == len(layers)
+            kinds = LAYERS | ENCODERS if position == 1 and not is_last else LAYERS
+            build = choose(f"layer {position} of {len(layers)},", _kind(name), kinds)
+            arguments = {**(given or {}), "in_features": width}
+            if is_last:
+                arguments["out_features"] = problem.outputs
+            if build is CausalCNN and arguments.get("layers") is None:  # see the whole window
+                reach = (problem.train.x.shape[1] - 1) / (arguments.get("kernel", 3) - 1)
+                arguments["layers"] = max(1, int(reach + 0.999).bit_length())
+            try:
+                inspect.signature(build).bind(**arguments)
+            except TypeError as error:
+                raise ValueError(f"layer {name!r}: {error}") from None
+            layer: Any = build(**arguments)
+            network.append(layer)
+            width = layer.out_features
+        return network
+
+
+def _kind(name: str) -> str:
+    return name.rstrip("0123456789")

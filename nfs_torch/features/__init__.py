@@ -1,0 +1,1 @@
+"""From a record to model inputs, using nothing from the future."""

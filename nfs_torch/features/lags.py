@@ -1,0 +1,83 @@
+"""Look-back windows to flat, readable inputs: lagged values and leaky stores."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.features.samples import Windows
+from nfs_torch.fuzzy.numerics import can_inspect
+
+_REACH = 6  # a store's window spans at least this many of its starting time constants
+
+
+class Lagged(nn.Module):
+    r"""Maps windows to chosen lags of each column, followed by leaky stores.
+
+    A store is a linear reservoir: a running mean whose weights fade with a time constant
+    :math:`\tau`, which gradient learners tune with the rest of the model.
+
+    .. math:: s_t = \sum_{k < L} e^{-k/\tau} x_{t-k} \Big/ \sum_{k < L} e^{-k/\tau}
+
+    Args:
+        lags: Pairs of a column and a lag, where lag 0 is the window's last step.
+        stores: Pairs of a column and the starting time constant, in steps.
+
+    Attributes:
+        window: The length :math:`L` of window that it needs.
+
+    Example:
+        >>> windows = Windows(torch.arange(5.0)[:, None], torch.tensor([2, 4]), 2)
+        >>> Lagged([(0, 0), (0, 1)])(windows)
+        tensor([[2., 1.],
+                [4., 3.]])
+    """
+
+    columns: Tensor
+    steps: Tensor
+    stored: Tensor
+
+    def __init__(
+        self, lags: Sequence[Sequence[int]], stores: Sequence[Sequence[float]] = ()
+    ) -> None:
+        super().__init__()
+        self.lags, self.stores = [list(lag) for lag in lags], [list(store) for store in stores]
+        self.register_buffer("columns", torch.tensor([column for column, _ in lags]))
+        self.register_buffer("steps", torch.tensor([step for _, step in lags]))
+        self.register_buffer("stored", torch.tensor([int(column) for column, _ in stores]).long())
+        start = torch.tensor([constant for _, constant in stores], dtype=torch.float64)
+        self.log_time_constants = nn.Parameter(start.log(), requires_grad=bool(stores))
+        self.doublings = math.ceil(math.log2(_REACH * max([c for _, c in stores] + [1 / _REACH])))
+        self.window = max(2**self.doublings, 1 + max(step for _, step in lags))
+        self.out_features = len(lags) + len(stores)
+
+    @property
+    def time_constants(self) -> Tensor:
+        """Each store's :math:`\\tau`, in steps."""
+        return self.log_time_constants.clamp(-3, 12).exp()
+
+    def forward(self, x: Windows) -> Tensor:
+        lagged = x.series[x.ends.unsqueeze(-1) - self.steps, self.columns]
+        return torch.cat([lagged, self._levels(x)], -1) if self.stores else lagged
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {"lags": self.lags, "stores": self.stores}
+
+    def _levels(self, x: Windows) -> Tensor:
+        span, series, ends = 2**self.doublings, x.series, x.ends
+        if can_inspect(series) and len(ends):
+            first = int(ends.min()) - span + 1
+            series, ends = series[first : int(ends.max()) + 1], ends - first
+        rate = 1 / self.time_constants.to(series.dtype)
+        if len(ends) * span < len(series):  # a few scattered rows: weigh their windows directly
+            age = torch.arange(span - 1, -1, -1, device=ends.device).unsqueeze(-1)
+            windows = Windows(series, ends, span).dense()[..., self.stored]
+            return (windows * (-age * rate).softmax(0)).sum(1)
+        # Each pass doubles the steps summed. Unlike an FFT, it lets no later value touch a sum.
+        sums = series[:, self.stored]
+        for step in (2**k for k in range(self.doublings)):
+            sums = sums[step:].addcmul(sums[:-step], (-step * rate).exp())
+        return sums[ends - (span - 1)] * ((-rate).expm1() / (-span * rate).expm1())

@@ -1,0 +1,78 @@
+"""Model inputs and targets, with look-back windows that are views of the record."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Stands for a tensor ``(rows, length, columns)`` of look-back windows without holding it.
+
+    Attributes:
+        series: The record, ``(steps, columns)``.
+        ends: The last step of each window, at least ``length - 1``.
+        length: The number of steps in a window.
+
+    Example:
+        >>> windows = Windows(torch.arange(5.0)[:, None], torch.tensor([2, 4]), 3)
+        >>> windows.dense()[..., 0]
+        tensor([[0., 1., 2.],
+                [2., 3., 4.]])
+    """
+
+    series: Tensor
+    ends: Tensor
+    length: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.ends), self.length, self.series.shape[-1]
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __getitem__(self, rows: Any) -> "Windows":
+        return Windows(self.series, self.ends[rows], self.length)
+
+    def to(self, *args: Any) -> "Windows":
+        """Move or cast the record, as ``Tensor.to`` does."""
+        series = self.series.to(*args)
+        return Windows(series, self.ends.to(series.device), self.length)
+
+    def dense(self) -> Tensor:
+        """The windows as a tensor. This copies, so take a batch first."""
+        return self.series.unfold(0, self.length, 1).mT[self.ends - (self.length - 1)]
+
+
+Inputs = Tensor | Windows
+
+
+class Samples(NamedTuple):
+    """Inputs and their targets ``(rows, outputs)``, in which NaN marks a missing target."""
+
+    x: Inputs
+    y: Tensor
+
+    def take(self, rows: Any) -> "Samples":
+        """The chosen rows."""
+        return Samples(self.x[rows], self.y[rows])
+
+    def to(self, *args: Any) -> "Samples":
+        """Move or cast both parts, as ``Tensor.to`` does."""
+        return Samples(self.x.to(*args), self.y.to(*args))
+
+    def batches(self, size: int) -> list["Samples"]:
+        """Consecutive views of at most ``size`` rows."""
+        if len(self.y) <= size:
+            return [self]
+        return [self.take(slice(start, start + size)) for start in range(0, len(self.y), size)]
+
+
+def evaluate(model: torch.nn.Module, x: Inputs, batch_size: int = 8192) -> Tensor:
+    """A model's output for all rows, without a gradient and in bounded memory."""
+    starts = range(0, max(len(x), 1), batch_size)
+    with torch.no_grad():
+        return torch.cat([model(x[start : start + batch_size]) for start in starts], -2)

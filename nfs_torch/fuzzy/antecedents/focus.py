@@ -1,0 +1,72 @@
+"""Rules that look at some of the inputs only, perhaps on a compressed scale."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nfs_torch.fuzzy.antecedents.base import Antecedent
+
+
+class Focus(Antecedent):
+    r"""Shows another antecedent the chosen inputs, each through an increasing function.
+
+    .. math:: u = g \operatorname{asinh}(k (x - x_0)) / k + s
+
+    This is linear for a small curvature :math:`k`, and logarithmic far above the origin
+    :math:`x_0`. On that scale, sets resolve the low flows where most of a skewed record lies.
+    A TSK system's equations still use every input as it is.
+
+    Args:
+        inner: The antecedent, with one input for each of ``chosen``.
+        in_features: The number of inputs of the whole system.
+        chosen: Which of them the rules look at, counting from 0.
+        warp: The rows :math:`x_0, k, g, s`, shape ``(4, len(chosen))``, or ``None`` for ``u = x``.
+    """
+
+    index: Tensor
+    warp: Tensor | None
+
+    def __init__(
+        self, inner: Antecedent, in_features: int, chosen: Sequence[int], warp: Tensor | None = None
+    ) -> None:
+        if len(chosen) != inner.in_features or not all(0 <= i < in_features for i in chosen):
+            raise ValueError(f"chosen must name {inner.in_features} of the {in_features} inputs")
+        super().__init__(inner.sets, inner.tnorm, in_features, inner.n_rules)
+        del self.sets  # they belong to the inner antecedent
+        self.inner = inner
+        self.chosen = [int(i) for i in chosen]
+        self.may_be_silent, self.scratch = inner.may_be_silent, inner.scratch
+        like = next(inner.parameters())
+        self.register_buffer("index", torch.tensor(self.chosen, device=like.device))
+        self.register_buffer("warp", None if warp is None else warp.detach().to(like, copy=True))
+
+    def view(self, x: Tensor) -> Tensor:
+        """What the inner antecedent sees of ``(*, in_features, rows)``."""
+        x = x.index_select(-2, self.index)
+        return x if self.warp is None else warped(x, self.warp)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.inner(self.view(x))
+
+    def covered(self, x: Tensor) -> Tensor:
+        return self.inner.covered(self.view(x))
+
+    def factors(self, x: Tensor) -> list[Tensor]:
+        return self.inner.factors(self.view(x))
+
+    def spec(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("inner", "in_features", "chosen", "warp")}
+
+
+def warped(x: Tensor, warp: Tensor) -> Tensor:
+    """Apply :class:`Focus`'s function to ``(*, inputs, rows)``."""
+    origin, curvature, gain, shift = warp.unsqueeze(-1).unbind(-3)
+    return torch.asinh(curvature * (x - origin)) * (gain / curvature) + shift
+
+
+def unwarped(u: Tensor, warp: Tensor) -> Tensor:
+    """The inverse of :func:`warped`."""
+    origin, curvature, gain, shift = warp.unsqueeze(-1).unbind(-3)
+    return torch.sinh((u - shift) * (curvature / gain)) / curvature + origin

@@ -1,0 +1,79 @@
+"""Cluster centers for standardised rows ``(rows, inputs)``."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_MOST_ROWS = 20_000  # a sample this large places a few dozen centers as well as all rows do
+_MOST_PAIRED_ROWS = 3_000  # subtractive clustering compares every row with every other
+
+
+def sample_rows(x: Tensor, most: int, generator: torch.Generator) -> Tensor:
+    """At most that many rows, on the CPU."""
+    x = x.detach().cpu()
+    return x if len(x) <= most else x[torch.randperm(len(x), generator=generator)[:most]]
+
+
+def kmeans(x: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """The centers of k-means; fewer than ``count`` if there are fewer distinct rows."""
+    from sklearn.cluster import KMeans
+
+    x = sample_rows(x, _MOST_ROWS, generator)
+    count = min(count, len((x @ torch.randn(x.shape[1], generator=generator).to(x)).unique()))
+    seed = int(torch.randint(2**31, (), generator=generator))
+    fitted = KMeans(count, n_init=1, max_iter=20, random_state=seed).fit(x.numpy())
+    return torch.as_tensor(fitted.cluster_centers_)
+
+
+def c_means_memberships(x: Tensor, centers: Tensor, fuzziness: float = 2.0) -> Tensor:
+    """The membership ``(rows, centers)`` of each row in each cluster; 1 on a center itself."""
+    distances = torch.cdist(x, centers, compute_mode="donot_use_mm_for_euclid_dist")
+    return (distances.clamp_min(1e-30).log() * (-2 / (fuzziness - 1))).softmax(-1)
+
+
+def fuzzy_c_means(x: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """The centers of fuzzy c-means (Bezdek, 1981), started from those of k-means.
+
+    The usual fuzziness of 2 draws every center to the mean when there are many inputs, so beyond
+    four inputs it is ``1 + 4 / inputs``, and never below 1.05.
+    """
+    x = sample_rows(x, _MOST_ROWS, generator)
+    centers = kmeans(x, count, generator)
+    fuzziness = 1 + min(1.0, max(0.05, 4 / x.shape[1]))
+    for _ in range(100):
+        weights = c_means_memberships(x, centers, fuzziness) ** fuzziness
+        previous, centers = centers, weights.mT @ x / weights.sum(0).unsqueeze(-1)
+        if (centers - previous).abs().max() < 1e-4:
+            break
+    return centers
+
+
+def subtractive(x: Tensor, count: int, generator: torch.Generator, radius: float = 0.5) -> Tensor:
+    """Up to ``count`` rows as centers, by subtractive clustering (Chiu, 1994).
+
+    The radius is a share of each input's range. The squash factor is 1.25, and candidates are
+    accepted above 0.5 and rejected below 0.15 of the first center's potential, as in MATLAB.
+    """
+    x = sample_rows(x, _MOST_PAIRED_ROWS, generator)
+    unit = x / ((x.amax(0) - x.amin(0)).clamp_min(1e-12) * radius)
+    distances = torch.cdist(unit, unit)
+    potential = (-4 * distances.square()).exp().sum(1)
+    first = float(potential.max())
+    chosen: list[int] = []
+    while len(chosen) < count and (share := float(potential.max()) / first) >= 0.15:
+        row = int(potential.argmax())
+        nearest = float(distances[row, chosen].min()) if chosen else math.inf
+        if share > 0.5 or share + nearest >= 1:
+            chosen.append(row)
+            potential = potential - potential[row] * (-4 * (distances[row] / 1.25).square()).exp()
+        potential[row] = 0
+    return x[chosen]
+
+
+CLUSTERINGS: dict[str, Callable[[Tensor, int, torch.Generator], Tensor]] = {
+    "kmeans": kmeans,
+    "fcm": fuzzy_c_means,
+    "subtractive": subtractive,
+}

@@ -1,0 +1,137 @@
+"""Jang's hybrid rule: least squares for the consequents, backpropagation for the rest."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.features.samples import Samples, evaluate
+from nfs_torch.fuzzy import TSK
+from nfs_torch.fuzzy.numerics import rows_per_chunk
+from nfs_torch.learning.gradient import OptimizerChoice, make_optimizer
+from nfs_torch.learning.learner import History, Learner, Procedure
+from nfs_torch.learning.least_squares import ConsequentFit, Data
+from nfs_torch.learning.losses import Loss
+
+_CHEAP_CHOICE = 400  # unknowns; choosing the ridge costs about fifteen solves
+
+
+@dataclass(frozen=True)
+class Hybrid(Learner):
+    """Each epoch takes one full-batch step on the sets and then solves for the consequents.
+
+    It minimises the squared error of a TSK or ANFIS layer, alone or last in an ``nn.Sequential``.
+    Rows with a missing target are left out.
+
+    Attributes:
+        lr: The learning rate of the sets.
+        ridge: The penalty per row on a rule's departure from the global linear model. ``"auto"``
+            chooses it by leave-one-out and validation error, anew at epochs 4, 16, 64 and so on
+            (from 64 on for more than 400 coefficients).
+        optimizer: As for :class:`Gradient`.
+
+    Example:
+        >>> from nfs_torch import ANFIS
+        >>> x = torch.linspace(-2, 2, 200)[:, None]
+        >>> layer = ANFIS(1, n_sets=4)
+        >>> _ = Hybrid().fit(layer, (x, x.sin()), max_epochs=10)
+        >>> bool((layer(x) - x.sin()).abs().max() < 0.01)
+        True
+    """
+
+    lr: float = 0.05
+    ridge: float | str = "auto"
+    optimizer: OptimizerChoice = "adam"
+    only_squared_error: ClassVar[bool] = True
+
+    def start(
+        self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int
+    ) -> Procedure:
+        return _Alternation(self, model, train, validation)
+
+    def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
+        front, layer = _split(model)
+        x, y = _complete(samples)
+        ridges = {name: ridge.to(y.device) for name, ridge in history.choices.items()}
+        fit = ConsequentFit(layer, (evaluate(front, x), y), None, ridges["linear_ridge"])
+        fit.solve(ridges["ridge"])
+
+
+class _Alternation(Procedure):
+    def __init__(
+        self, settings: Hybrid, model: nn.Module, train: Samples, validation: Samples | None
+    ) -> None:
+        front, layer = _split(model)
+        self.fixed_ridge = _as_ridge(settings.ridge, train.y.device)
+        self.model, self.front, self.layer = model, front, layer
+        self.train = _complete(train)
+        self.validation = None if validation is None else _complete(validation)
+        if not len(self.train.y):
+            raise ValueError("the hybrid learner found no row with all of its targets")
+        solved = layer.consequent.coefficients
+        self.parameters = [p for p in model.parameters() if p.requires_grad and p is not solved]
+        self.optimizer = make_optimizer(settings.optimizer, self.parameters, settings.lr)
+        self.front_learns = any(p.requires_grad for p in self.front.parameters())
+        width = (layer.antecedent.scratch + layer.in_features) * (layer.stack_size or 1)
+        self.batches = self.train.batches(4 * rows_per_chunk(train.y, width))
+        self.fit = self._prepare(None)
+        ridge = self.fit.solve(self.fixed_ridge)
+        each = solved.shape[:-3]
+        self.ridge = ridge.expand(each).clone()
+        self.linear_ridge = self.fit.linear.ridge.clone()
+
+    def choices(self) -> dict[str, Tensor]:
+        return {"ridge": self.ridge, "linear_ridge": self.linear_ridge}
+
+    def epoch(self, number: int) -> None:
+        if self.parameters:
+            self.optimizer.step(self._backward)
+        first = 4 if self.fit.unknowns <= _CHEAP_CHOICE else 64
+        choose = number >= first and number.bit_count() == 1 and number.bit_length() % 2 == 1
+        if self.front_learns:
+            self.fit = self._prepare(None if choose else self.linear_ridge)
+            self.linear_ridge.copy_(self.fit.linear.ridge)
+        self.ridge.copy_(self.fit.solve(self.fixed_ridge if choose else self.ridge))
+
+    def _prepare(self, linear_ridge: Tensor | None) -> ConsequentFit:
+        def encoded(samples: Samples) -> Data:
+            return evaluate(self.front, samples.x, 2**20), samples.y
+
+        held_out = self.validation if linear_ridge is None else None
+        validation = encoded(held_out) if held_out is not None and len(held_out.y) else None
+        return ConsequentFit(self.layer, encoded(self.train), validation, linear_ridge)
+
+    def _backward(self) -> Any:
+        for parameter in self.parameters:
+            parameter.grad = None
+        total = None
+        for batch in self.batches:
+            loss = (self.model(batch.x) - batch.y).square().sum() / self.train.y.numel()
+            loss.backward(inputs=self.parameters)
+            total = loss.detach() if total is None else total + loss.detach()
+        return total
+
+
+def _split(model: nn.Module) -> tuple[nn.Sequential, TSK]:
+    *front, layer = model if isinstance(model, nn.Sequential) else [model]
+    if not isinstance(layer, TSK):
+        raise ValueError(
+            f"the hybrid learner needs a TSK or ANFIS layer, not {type(layer).__name__}; "
+            "use the gradient learner"
+        )
+    return nn.Sequential(*front), layer
+
+
+def _as_ridge(ridge: float | str, device: torch.device) -> Tensor | None:
+    if ridge == "auto":
+        return None
+    if isinstance(ridge, str) or not ridge >= 0:
+        raise ValueError(f"ridge must be 'auto' or a number of at least 0, got {ridge!r}")
+    return torch.tensor(max(ridge, 1e-13), dtype=torch.float64, device=device)
+
+
+def _complete(samples: Samples) -> Samples:
+    if samples.y.is_meta or not samples.y.isnan().any():
+        return samples
+    return samples.take(~samples.y.isnan().any(-1))

@@ -1,0 +1,141 @@
+"""A linear model, and a TSK system's consequents, by regularised least squares."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from nfs_torch.features.scaling import moments
+from nfs_torch.fuzzy import TSK
+from nfs_torch.learning.normal_equations import Factors, normal_equations
+from nfs_torch.learning.ridge import choose_ridge, exact_rows
+
+_FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
+
+Data = tuple[Tensor, Tensor]
+"""Inputs ``(rows, inputs)`` and targets ``(rows, outputs)``."""
+
+
+class LinearFit:
+    """A ridge regression on standardised inputs, in float64 whatever the data's type.
+
+    Args:
+        train: The rows to fit.
+        validation: Held-out rows, which only help to choose the ridge.
+        ridge: The ridge per row, or ``None`` to choose it.
+        slopes: Whether to fit slopes, or the mean alone.
+
+    Attributes:
+        coefficients: The slopes and then the intercept in the data's units, ``(terms, outputs)``.
+        ridge: The ridge that was used.
+
+    Example:
+        >>> x = torch.linspace(1000, 1001, 50)[:, None]
+        >>> LinearFit((x, 2 * x)).coefficients[0].round(decimals=3)
+        tensor([2.], dtype=torch.float64)
+    """
+
+    def __init__(
+        self,
+        train: Data,
+        validation: Data | None = None,
+        ridge: Tensor | None = None,
+        slopes: bool = True,
+    ) -> None:
+        self.x, y = (part.detach().double().mT.contiguous() for part in train)
+        self.held_out = validation and [part.detach().double().mT for part in validation]
+        self._width = len(self.x) if slopes else 0
+        mean, deviation = moments(self.x[: self._width], -1) if slopes else (y[:0, 0], y[:0, 0])
+        # Maps [x, 1] to the standardised terms, so coefficients are easily mapped back.
+        self.basis = torch.block_diag(torch.diag(1 / deviation), y.new_ones(1, 1))
+        self.basis[:-1, -1] = -mean / deviation
+        terms = self.terms(self.x, self.basis)
+        self._risk = terms.square().sum(0)
+        offset = y.mean(-1, keepdim=True)
+        terms[-1] = _FREE_INTERCEPT
+        free = self.basis.clone()
+        free[-1] *= _FREE_INTERCEPT
+        held_out = self.held_out and (
+            [self.terms(self.held_out[0], free)],
+            self.held_out[1] - offset,
+        )
+        solution, self.ridge = self.solve(
+            lambda rows: [terms[:, rows]], y - offset, ridge, held_out
+        )
+        self.coefficients = free.mT @ solution
+        self.coefficients[-1] += offset[:, 0]
+        self.residual = y - offset - solution.mT @ terms
+
+    def terms(self, x: Tensor, basis: Tensor) -> Tensor:
+        """The linear functions in the rows of ``basis``, at ``x (inputs, rows)``."""
+        return torch.addmm(basis[:, -1:], basis[:, :-1], x[: self._width])
+
+    @cached_property
+    def _by_risk(self) -> Tensor:
+        return self._risk.argsort(descending=True)
+
+    def solve(
+        self,
+        design: Callable[[Tensor | slice], Factors],
+        target: Tensor,
+        ridge: Tensor | None,
+        held_out: tuple[Factors, Tensor] | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The solution for any design on these rows, and the ridge, chosen if none is given."""
+        equations = normal_equations(design, target)
+        if ridge is None:
+            ridge = choose_ridge(equations, target, design, self._by_risk, held_out)
+        return equations.solve(ridge), ridge
+
+
+class ConsequentFit:
+    """Solves a TSK layer's consequents for its present sets, as often as those change.
+
+    The ridge shrinks every rule toward the global linear model rather than toward zero, so a rule
+    that seldom fires predicts as that model does. Rules that look at only some inputs depart from
+    it in those inputs and in its own prediction.
+
+    Args:
+        layer: The layer, or a stack of layers.
+        train: The rows to fit.
+        validation: Held-out rows, which only help to choose the ridges.
+        linear_ridge: The global model's ridge per row, or ``None`` to choose it.
+    """
+
+    def __init__(
+        self,
+        layer: TSK,
+        train: Data,
+        validation: Data | None = None,
+        linear_ridge: Tensor | None = None,
+    ) -> None:
+        self.layer = layer
+        self.linear = linear = LinearFit(train, validation, linear_ridge, slopes=layer.order == 1)
+        self._basis = linear.basis
+        chosen = getattr(layer.antecedent, "chosen", range(layer.in_features))
+        if layer.order == 1 and len(chosen) < layer.in_features:
+            prediction = linear.coefficients.mT.clone()
+            mean, deviation = moments(linear.terms(linear.x, prediction), -1)
+            prediction[:, -1] -= mean
+            self._basis = torch.cat([self._basis[[*chosen, -1]], prediction / deviation[:, None]])
+        self._terms = linear.terms(linear.x, self._basis)
+        self.unknowns = layer.n_rules * len(self._basis)
+
+    @torch.no_grad()
+    def solve(self, ridge: Tensor | None = None) -> Tensor:
+        """Write the layer's coefficients and return the ridge, which is chosen if not given."""
+        linear, held_out = self.linear, None
+        if ridge is None and linear.held_out:
+            stride = math.ceil(linear.held_out[0].shape[-1] / exact_rows(self.unknowns))
+            x, y = (part[:, ::stride] for part in linear.held_out)
+            factors = [*self.layer.strength_factors(x), linear.terms(x, self._basis)]
+            held_out = factors, y - linear.terms(x, linear.coefficients.mT)
+        solution, ridge = linear.solve(self._design, linear.residual, ridge, held_out)
+        local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT @ self._basis
+        self.layer.consequent.coefficients.copy_(local + linear.coefficients.mT)
+        return ridge
+
+    def _design(self, rows: Tensor | slice) -> Factors:
+        return [*self.layer.strength_factors(self.linear.x[:, rows]), self._terms[:, rows]]

@@ -1,0 +1,72 @@
+"""Training losses. Each maps outputs and targets ``(*, rows, outputs)`` to a loss ``(*,)``.
+
+Missing targets are masked before any arithmetic, so they leave no NaN in the gradient.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+_TINY = 1e-12  # keeps roots and ratios differentiable at a perfect or a constant fit
+
+
+def masked_mean(error: Callable[[Tensor], Tensor], target: Tensor) -> Tensor:
+    """The mean of ``error(target)``, shape ``(*, rows, outputs)``, over the known targets."""
+    known = target == target
+    return (error(target.nan_to_num(0.0)) * known).sum((-2, -1)) / known.sum((-2, -1)).clamp_min(1)
+
+
+def _check(output: Tensor, target: Tensor) -> None:
+    if target.ndim < 2 or output.shape[-2:] != target.shape[-2:]:
+        raise ValueError(f"outputs {(*output.shape,)} and targets {(*target.shape,)} must match")
+
+
+def mse(output: Tensor, target: Tensor) -> Tensor:
+    """The mean squared error."""
+    _check(output, target)
+    return masked_mean(lambda y: (output - y).square(), target)
+
+
+def mae(output: Tensor, target: Tensor) -> Tensor:
+    """The mean absolute error."""
+    _check(output, target)
+    return masked_mean(lambda y: (output - y).abs(), target)
+
+
+def _column_means(target: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    known = target == target
+    count = known.sum(-2, keepdim=True).clamp_min(1)
+    return target.nan_to_num(0.0), lambda values: (values * known).sum(-2, keepdim=True) / count
+
+
+def nse(output: Tensor, target: Tensor) -> Tensor:
+    """One minus the Nash-Sutcliffe efficiency, averaged over the outputs."""
+    _check(output, target)
+    y, mean = _column_means(target)
+    return (mean((output - y).square()) / (mean((y - mean(y)).square()) + _TINY)).mean((-2, -1))
+
+
+def kge(output: Tensor, target: Tensor) -> Tensor:
+    """One minus the Kling-Gupta efficiency of 2009, for targets whose mean is not near zero."""
+    _check(output, target)
+    y, mean = _column_means(target)
+    simulated, observed = output - mean(output), y - mean(y)
+    spreads = [(mean(part.square()) + _TINY).sqrt() for part in (simulated, observed)]
+    correlation = mean(simulated * observed) / (spreads[0] * spreads[1])
+    terms = torch.stack([correlation, spreads[0] / spreads[1], mean(output) / (mean(y) + _TINY)])
+    return ((terms - 1).square().sum(0) + _TINY).sqrt().mean((-2, -1))
+
+
+def cross_entropy(logits: Tensor, indicators: Tensor) -> Tensor:
+    """The negative log-likelihood of classes given as indicator columns."""
+    _check(logits, indicators)
+    return -(logits.log_softmax(-1) * indicators).sum(-1).mean(-1)
+
+
+LOSSES: dict[str, Loss] = {"mse": mse, "mae": mae, "nse": nse, "kge": kge}
+
+WHOLE_RECORD = ("nse", "kge")
+"""Losses that a small batch estimates poorly, as they divide by its spread."""

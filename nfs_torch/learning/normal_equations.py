@@ -1,0 +1,141 @@
+"""Least-squares equations for a design matrix that is a row-wise Kronecker product.
+
+A TSK system's design matrix has a column for each rule and term, ``w[r] * x[i]``; on a grid the
+strengths factorise further, by input. The matrix is never built. Its Gram entries are symmetric in
+every factor separately, so only the distinct products are summed, chunk by chunk, then gathered.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+
+import torch
+from torch import Tensor
+
+from nfs_torch.fuzzy.consequents import split_factors
+from nfs_torch.fuzzy.numerics import kronecker, rows_per_chunk
+
+MAX_UNKNOWNS = 12_000
+_FIRST_CHUNK = 512  # rows, taken before the sizes are known
+_BLOCK = 4096  # rows whose strengths are evaluated at once
+
+Factors = Sequence[Tensor]
+"""Tensors ``(*, K, rows)`` whose row-wise Kronecker product is the transposed design matrix."""
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    """The system ``(gram + ridge * rows * I) solution = right`` in float64.
+
+    With fewer rows than coefficients it is the smaller, dual system, with one unknown a row.
+
+    Attributes:
+        gram: The Gram matrix of the columns, or of the rows if dual.
+        right: The right-hand sides, ``(*, unknowns, outputs)``.
+        rows: The number of rows.
+        dual: The design's factors if the system is dual, else ``None``.
+    """
+
+    gram: Tensor
+    right: Tensor
+    rows: int
+    dual: Factors | None = None
+
+    def solve(self, ridge: Tensor) -> Tensor:
+        """The coefficients ``(*, columns, outputs)`` under a ridge per row, of shape ``(*,)``.
+
+        They are NaN if the system is not positive definite; no error is raised, since that would
+        make a GPU wait.
+        """
+        matrix = self.gram.clone()
+        matrix.diagonal(dim1=-2, dim2=-1).add_(ridge.unsqueeze(-1), alpha=self.rows)
+        lower, failed = torch.linalg.cholesky_ex(matrix.mT)  # symmetric, and now column-major
+        half = torch.linalg.solve_triangular(lower, self.right, upper=False)
+        solution = torch.linalg.solve_triangular(lower.mT, half, upper=True)
+        solution = solution.masked_fill(failed[..., None, None] > 0, torch.nan)
+        return solution if self.dual is None else project(self.dual, solution.mT)
+
+
+def normal_equations(design: Callable[[slice], Factors], target: Tensor) -> NormalEquations:
+    """Sum the equations over all rows.
+
+    Args:
+        design: Gives the float64 factors of a slice of rows.
+        target: Shape ``(*, outputs, rows)``.
+    """
+    factors = design(slice(0, _FIRST_CHUNK))
+    sizes = tuple(factor.shape[-2] for factor in factors)
+    rows, columns = target.shape[-1], math.prod(sizes)
+    if min(rows, columns) > MAX_UNKNOWNS:
+        raise ValueError(
+            f"least squares for {columns:,} coefficients on {rows:,} rows is above the limit of "
+            f"{MAX_UNKNOWNS:,} unknowns; use fewer rules, order=0 or the gradient learner"
+        )
+    if rows < columns:
+        factors = factors if rows <= _FIRST_CHUNK else design(slice(None))
+        gram = reduce(torch.mul, (factor.mT @ factor for factor in factors))
+        return NormalEquations(gram, target.mT, rows, factors)
+
+    # Without a second sizeable factor, there is too little symmetry to pay for forming the pairs.
+    plain = columns <= 32 or columns <= 2 * max(sizes)
+    pairs = [size * (size + 1) // 2 for size in sizes]
+    width = columns if plain else max(*pairs, 2 * math.isqrt(math.prod(pairs)))
+    step = rows_per_chunk(target, 2 * width * math.prod(factors[0].shape[:-2]))
+
+    def sums(factors: Factors, chunk: slice) -> tuple[Tensor, Tensor]:
+        moments = project(factors, target[..., chunk])
+        if plain:
+            matrix = kronecker(factors)
+            return matrix @ matrix.mT, moments
+        return _row_sums([_pairs(factor) for factor in factors]), moments
+
+    products, right = sums(factors, slice(0, _FIRST_CHUNK))
+    block = step * math.ceil(_BLOCK / step)
+    for start in range(_FIRST_CHUNK, rows, block):
+        factors = design(slice(start, start + block))
+        for at in range(0, factors[0].shape[-1], step):
+            chunk = [factor[..., at : at + step] for factor in factors]
+            more = sums(chunk, slice(start + at, start + at + step))
+            products, right = products.add_(more[0]), right.add_(more[1])
+    if not plain:
+        where = _gram_index(sizes, target.device)
+        products = products.index_select(-1, where).unflatten(-1, (columns, columns))
+    return NormalEquations(products, right, rows)
+
+
+def project(factors: Factors, values: Tensor) -> Tensor:
+    """The design's transpose times ``values (*, outputs, rows)``: ``(*, columns, outputs)``."""
+    return _row_sums([*factors, values]).unflatten(-1, (-1, values.shape[-2]))
+
+
+def _row_sums(factors: Factors) -> Tensor:
+    """The Kronecker product summed over the rows, as one matrix product of its two halves."""
+    size = math.prod(factor.shape[-2] for factor in factors)
+    left, right = split_factors(factors[:-1], size // 4, 1)
+    return (left @ kronecker([factors[-1]] if right is None else [right, factors[-1]]).mT).flatten(
+        -2
+    )
+
+
+def _pairs(factor: Tensor) -> Tensor:
+    first, second = _triangle(factor.shape[-2], factor.device)
+    return factor.index_select(-2, first).mul_(factor.index_select(-2, second))
+
+
+@lru_cache(maxsize=64)
+def _triangle(size: int, device: torch.device) -> tuple[Tensor, ...]:
+    return torch.triu_indices(size, size, device=device).unbind()
+
+
+@lru_cache(maxsize=2)
+def _gram_index(sizes: tuple[int, ...], device: torch.device) -> Tensor:
+    """Where each entry of the flattened Gram matrix lies among the distinct products."""
+    index = torch.zeros(1, 1, dtype=torch.int32, device=device)
+    for size in sizes:
+        first, second = _triangle(size, device)
+        pair = torch.empty(size, size, dtype=torch.int32, device=device)
+        pair[first, second] = pair[second, first] = torch.arange(len(first), device=device).int()
+        index = index[:, None, :, None] * len(first) + pair[None, :, None, :]
+        index = index.flatten(2).flatten(0, 1)
+    return index.flatten()

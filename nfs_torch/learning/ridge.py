@@ -1,0 +1,77 @@
+"""Choosing the ridge from the data."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from nfs_torch.fuzzy.numerics import kronecker
+from nfs_torch.learning.normal_equations import Factors, NormalEquations
+
+_CANDIDATES = (-13.0, 3.0, 49)  # powers of ten of the ridge over the largest eigenvalue, and count
+_BUDGET = 2**29  # multiplications spent on the leverage of single rows
+
+
+def exact_rows(columns: int) -> int:
+    """For how many rows :func:`choose_ridge` can afford the exact leave-one-out error."""
+    return min(max(256, _BUDGET // columns**2), 50_000)
+
+
+def choose_ridge(
+    equations: NormalEquations,
+    target: Tensor,
+    design: Callable[[Tensor | slice], Factors],
+    by_risk: Tensor,
+    validation: tuple[Factors, Tensor] | None = None,
+) -> Tensor:
+    """The ridge per row with the least leave-one-out error, plus validation error if given.
+
+    Generalised cross-validation gives every row the mean leverage. That misses the flood which
+    alone decides a rule's equation, and picks ridges far too small on river records. Here the
+    riskiest rows get their own leverage, and only the remainder of a large problem gets the mean.
+
+    Args:
+        equations: The normal equations.
+        target: The targets, ``(*, outputs, rows)``.
+        design: Gives the factors of the design at some rows.
+        by_risk: The rows, those with the most outlying inputs first.
+        validation: The factors and targets of held-out rows.
+    """
+    values, vectors = torch.linalg.eigh(equations.gram.nan_to_num(0.0, 0.0, 0.0))
+    values = values.clamp_min(0)
+    largest = values[..., -1:].clamp_min(1e-30)
+    ridges = largest * torch.logspace(*_CANDIDATES, dtype=values.dtype, device=values.device)
+    inverse = 1 / (values.unsqueeze(-1) + ridges.unsqueeze(-2))  # (*, unknowns, candidates)
+    rotated = vectors.mT @ equations.right
+    solutions = (rotated.unsqueeze(-1) * inverse.unsqueeze(-2)).flatten(-2)
+
+    def errors(basis: Tensor, observed: Tensor) -> Tensor:
+        """Squared errors ``(*, rows, candidates)``, summed over the outputs."""
+        fitted = (basis @ solutions).unflatten(-1, (-1, ridges.shape[-1]))
+        return (fitted - observed.mT.unsqueeze(-1)).square().sum(-2)
+
+    if equations.dual is not None:
+        left_out = errors(vectors, torch.zeros_like(target)) / (vectors.square() @ inverse).square()
+        score = left_out.sum(-2)
+    else:
+        rows = by_risk[: exact_rows(values.shape[-1])]
+        basis = kronecker(design(rows)).mT @ vectors
+        squares, leverage = errors(basis, target[..., rows]), basis.square() @ inverse
+        score = (squares / (1 - leverage).clamp_min(1e-9).square()).sum(-2)
+        if others := equations.rows - len(rows):
+            explained = (
+                rotated.square().sum(-1, True) * inverse * (1 + ridges[..., None, :] * inverse)
+            )
+            rest = target.square().sum((-2, -1))[..., None] - explained.sum(-2) - squares.sum(-2)
+            freedom = (values.unsqueeze(-1) * inverse).sum(-2) - leverage.sum(-2)
+            score = score + rest.clamp_min(0) / (1 - freedom / others).clamp_min(1e-9).square()
+    if validation is not None:
+        factors, observed = validation
+        if equations.dual is None:
+            columns = kronecker(factors).mT
+        else:
+            columns = torch.ones((), dtype=values.dtype, device=values.device)
+            for held_out, fitted in zip(factors, equations.dual, strict=True):
+                columns = columns * (held_out.mT @ fitted)
+        score = score + errors(columns @ vectors, observed).sum(-2)
+    return ridges.gather(-1, score.nan_to_num(torch.inf).argmin(-1, True))[..., 0] / equations.rows
