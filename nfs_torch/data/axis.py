@@ -111,14 +111,17 @@ def on_grid(frame: pd.DataFrame, step: str | None, notes: list[str]) -> tuple[pd
     grid = pd.date_range(index[0], index[-1], freq=offset, unit="us", name="time")
     if grid.equals(index):
         return frame.set_axis(grid), offset.freqstr
-    if (stray := ~index.isin(grid)).any():
+    positions = np.minimum(grid.searchsorted(index), len(grid) - 1)
+    if (stray := grid[positions] != index if len(grid) else index.notna()).any():
         raise IrregularError(
             f"the times are irregular: {show(index[stray][0])} is off the step of "
             f"{offset.freqstr}; set irregular=true to take the samples in their order, "
             "resample=... to aggregate them, or step=..."
         )
     notes.append(f"{len(grid) - len(index):,} of {len(grid):,} steps have no row and are gaps.")
-    return frame.set_axis(index).reindex(grid), offset.freqstr
+    values = np.full((len(grid), frame.shape[1]), np.nan, order="F")
+    values[positions] = frame
+    return pd.DataFrame(values, grid, frame.columns, copy=False), offset.freqstr
 
 
 def infer_step(index: pd.DatetimeIndex) -> pd.offsets.BaseOffset:

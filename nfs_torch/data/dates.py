@@ -1,6 +1,7 @@
 """Parsing a column of times, in one format for the whole column."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta, timezone
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from nfs_torch.data.table import place
 
 FORMATS = [
-    *("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%Y-%m", "%m-%Y"),
+    *("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%Y-%m", "%m-%Y", "%Y-d%j"),
     *(
         pattern.format(month)
         for pattern in ("%d-{}-%Y", "%d{}%Y", "{}-%d-%Y", "%Y-{}-%d", "{}-%Y", "%Y-{}")
@@ -51,17 +52,16 @@ def parse_times(column: pd.Series, date_format: str | None, notes: list[str]) ->
             raise ValueError(f"{place(text, ~valid)}, which does not fit date_format={date_format}")
         return pd.Timestamp(origin) + pd.to_timedelta(counts.round().astype("int64"), unit="s")
     if date_format is None and re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text.iloc[0]):
-        try:  # Clean ISO 8601 is the common case, and pandas has a fast parser for it.
-            return pd.to_datetime(text, format="ISO8601", cache=False)
-        except ValueError:
-            pass
+        with suppress(ValueError):  # Clean ISO 8601 is the common case, and Arrow is quick at it.
+            return text.astype("timestamp[us][pyarrow]").astype("datetime64[us]")
 
     # Dates and times of day repeat, so each distinct one is parsed once.
     days = text.str.replace(r"[ T,]+\d\d?:\d\d.*$", "", regex=True)
-    clocks = text.str.replace(r"^.*?([ T,]+(\d\d?:\d\d.*))?$", r"\2", regex=True)
+    clocks = text.str.replace(r"^[^:]*([ T,]|$)", "", regex=True)
     day_format = date_format and re.sub(r"[ T,]+%[HI]:.*$", "", date_format)
-    dates = parse_dates(days.drop_duplicates(), day_format, notes)
-    return add_clock(dates.take(days.factorize()[0]).set_axis(text.index), clocks, text, notes)
+    codes = pd.Series(days.factorize()[0])
+    dates = parse_dates(days.iloc[codes.drop_duplicates().index], day_format, notes)
+    return add_clock(dates.iloc[codes].set_axis(text.index), clocks, text, notes)
 
 
 def parse_dates(days: pd.Series, date_format: str | None, notes: list[str]) -> pd.Series:
@@ -69,7 +69,8 @@ def parse_dates(days: pd.Series, date_format: str | None, notes: list[str]) -> p
     first, text, formats = days.iloc[0], days, [date_format or ""]
     if not date_format:
         text = days.str.replace(r"[-/., ]+", "-", regex=True).str.replace("Sept-", "Sep-")
-        formats = ["%Y-d%j"] if "-d" in first else FORMATS
+        named = any(map(str.isalpha, first))
+        formats = [f for f in FORMATS if ("%m" not in f) == named]
         if first.isdecimal():
             plausible = first[:2] in {"17", "18", "19", "20", "21"} and len(first) in COMPACT
             formats = [COMPACT[len(first)]] if plausible else []

@@ -25,17 +25,19 @@ def read_cells(path: Path, options: ReadOptions) -> Cells:
         if suffix in {".parquet", ".pq"}:
             return frame_cells(pd.read_parquet(path))
         if suffix in WORKBOOKS:
-            return text_cells(sheet_text(path, options.sheet), options, "\t")
+            return text_cells(sheet_text(path, options.sheet).encode(), options, "\t")
     except ImportError as error:
         raise ValueError(f"{suffix} files need another package: {error}".splitlines()[0]) from None
+    data = path.read_bytes()
     try:
-        text = path.read_text(options.encoding)
+        if options.encoding != "utf-8" or not data.isascii():
+            data = data.decode(options.encoding).removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError):
         raise ValueError(
             f"the file is not {options.encoding} text; save it as UTF-8, or set encoding=..., "
             "such as cp1252 or utf-16"
         ) from None
-    return text_cells(text.removeprefix("\ufeff"), options, options.separator)
+    return text_cells(data, options, options.separator)
 
 
 def frame_cells(frame: pd.DataFrame) -> Cells:

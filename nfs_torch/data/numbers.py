@@ -57,7 +57,11 @@ def parse_column(
         )
     if plain and kind == "categorical":
         return None
-    text = column.dropna().astype("str")
+    # Each distinct cell is parsed once, at the line where it first stands.
+    codes = column.astype("str").factorize(use_na_sentinel=False)[0]
+    firsts = column.iloc[pd.Series(codes).drop_duplicates().index]
+    counts = pd.Series(np.bincount(codes), firsts.index)
+    text = firsts.dropna().astype("str")
     text = (
         text.str.replace("\u2212", "-").str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
     )
@@ -69,7 +73,8 @@ def parse_column(
     digits = strip_unit(text[~flags], cells)
     fits = {mark: digits.str.fullmatch(pattern) for mark, pattern in PATTERNS.items()}
     numbers = fits["."] | fits[","]
-    if not numbers.any() or 2 * numbers.sum() < len(text if plain else digits):
+    considered = counts[(text if plain else digits).index].sum()
+    if not numbers.any() or 2 * counts[digits.index][numbers].sum() < considered:
         return None
     if not numbers.all():
         raise ValueError(
@@ -84,11 +89,12 @@ def parse_column(
         )
     if flags.any():
         cells.notes.append(
-            f"{flags.sum():,} text cell(s) in {column.name!r} are gaps: "
+            f"{counts[text.index][flags].sum():,} text cell(s) in {column.name!r} are gaps: "
             f"{listed(text[flags].unique(), 4)}."
         )
     digits = digits.str.replace("[, ']" if mark == "." else "[. ']", "", regex=True)
-    return digits.str.replace(",", ".").astype("float64").reindex(column.index)
+    values = digits.str.replace(",", ".").astype("float64").reindex(firsts.index)
+    return values.iloc[codes].set_axis(column.index)
 
 
 def strip_unit(digits: pd.Series, cells: Cells) -> pd.Series:

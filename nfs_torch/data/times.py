@@ -157,8 +157,9 @@ def clock(frame: pd.DataFrame, hour: str, minute: str | None = None) -> pd.Serie
 
 
 def sample(column: pd.Series) -> list[str]:
-    """A few cells from all along a column, as text."""
-    return as_text(column.iloc[:: max(len(column) // 20, 1)].dropna()).tolist()
+    """A few cells from the start, the middle and the end of a column, as text."""
+    starts = {0, len(column) // 2, max(len(column) - 10, 0)}
+    return as_text(pd.concat(column.iloc[i : i + 10] for i in starts).dropna()).tolist()
 
 
 def looks_like(column: pd.Series, pattern: re.Pattern[str]) -> bool:

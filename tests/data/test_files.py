@@ -70,7 +70,8 @@ REFUSED = {
     HEADER: "no rows",
     "date,Q,Q\n" + ROWS: "more than one column is named 'Q'",
     CLEAN.replace("1.5,", "1,5,"): "line 3 has more cells",
-    HEADER + ROWS * 50 + "2020-01-15,1,2,3,4\n": "line 152 has too many cells",
+    HEADER + ROWS * 50 + "2020-01-15,1,2,3,4\n": "line 152 has more cells",
+    HEADER + ROWS * 50 + "1," * 20: "line 152 has too many cells",
     CLEAN.replace("1.5", '"1.5'): "line 3 opens a quote",
     CLEAN.replace("1.5,", "").replace(",", " "): "line 3 has fewer cells",
     CLEAN.replace("1.5", "<0.1"): r"line 3 of 'rain' holds '<0.1'.*missing=",
@@ -117,6 +118,12 @@ def test_a_line_that_ends_early_is_reported(read):
     table = read(CLEAN.replace(",-3.25", ""))
     assert_array_equal(table.frame["flow"], [1234.5, np.nan, 10])
     assert "line 3" in table.notes[0]
+
+
+def test_flags_and_trailing_separators_far_down_a_file(read):
+    flow = read("a;Q\n" + "1;2,5\n" * 300_000 + "1;Ice\n1;Ice\n")
+    assert (flow.frame["Q"].sum(), flow.notes[0][:6]) == (750_000, "2 text")
+    assert read("a,Q\n" + "1,2\n" * 200 + "1,3,,\n").frame["Q"].sum() == 403
 
 
 def test_units_come_from_a_row_or_from_the_names(read):

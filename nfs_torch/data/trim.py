@@ -1,0 +1,70 @@
+"""Removing the lines of a parsed file that are not data, and reporting those that do not fit."""
+
+import re
+
+import pandas as pd
+
+from nfs_torch.data.layout import is_value
+from nfs_torch.data.table import Cells
+from nfs_torch.data.times import DATE
+
+FOOTER_LINES = 100
+SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average|min|max)\W*", re.IGNORECASE)
+
+
+def trim(cells: Cells, given: list[str], width: int) -> None:
+    """Drop empty rows, repeats of the header and a footer, and refuse rows that do not fit."""
+    frame = cells.frame
+    empty = frame.isna()
+    unused = [c for c, name in zip(frame, given, strict=False) if not name and empty[c].all()]
+    frame, blank = frame.drop(columns=unused), empty.all(axis=1)
+    if frame.shape[1] > 1:  # In a lone column, an empty line is a gap.
+        frame = frame[~blank] if blank.any() else frame
+    else:
+        frame = frame.loc[: frame.last_valid_index()]
+    words = frame.select_dtypes(["str", "object"])
+    if cells.named and words.shape[1] > 1:
+        frame = frame[~words.eq(words.columns).iloc[:, -2:].all(axis=1)]
+    end = len(frame)
+    while end > max(1, len(frame) - FOOTER_LINES) and is_footer(frame, end - 1):
+        end -= 1
+    if end < len(frame):
+        cells.notes.append(f"Skipped the totals or footer from line {frame.index[end]} on.")
+    frame = frame.iloc[:end]
+
+    for name in frame.columns.intersection(list(cells.frame.columns[width:])):
+        if frame[name].notna().any():
+            raise ValueError(
+                f"line {frame[name].dropna().index[0]} has more cells than the {width} columns; "
+                "mend it, or set separator=... or header=..."
+            )
+    cells.frame = frame
+
+
+def check_short_lines(cells: Cells, data: bytes, separator: str) -> None:
+    """Report a line that ends early. Between spaces it is refused: any cell could be the gap."""
+    rows, width = cells.frame.shape
+    mark = None if separator == " " else separator.encode()
+    suspects = cells.frame.index[cells.frame.iloc[:, -1:].isna().any(axis=1)]
+    if len(suspects) == 0 or (mark and data.count(mark) >= (width - 1) * (rows + 1)):
+        return
+    lines = data.splitlines()
+    for line in suspects:
+        if 0 < len(lines[line - 1].split(mark)) < width:
+            if separator == " ":
+                raise ValueError(
+                    f"line {line} has fewer cells than the {width} columns, and spaces do not "
+                    "show which is missing; write NA in its place"
+                )
+            cells.notes.append(f"Lines that end early, such as line {line}, end in gaps.")
+            return
+
+
+def is_footer(frame: pd.DataFrame, position: int) -> bool:
+    """Whether a row holds totals, or a remark in place of values."""
+    row = frame.iloc[position].dropna().astype(str).str.strip()
+    if row.empty or any(DATE.match(cell) for cell in row):
+        return False
+    if SUMMARY.fullmatch(row.iloc[0]):  # Unless "max" is one of a column's categories.
+        return bool(frame[row.index[0]].eq(row.iloc[0]).sum() <= 1)
+    return not any(map(is_value, row)) and len(row) < frame.iloc[0].count()
