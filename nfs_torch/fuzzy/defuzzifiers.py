@@ -42,9 +42,9 @@ class _SparseUnion(torch.autograd.Function):
         return joined
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         heights, shapes, joined = (tensor.detach() for tensor in ctx.saved_tensors)
-        grad_heights, grad_shapes = torch.zeros_like(heights), torch.zeros_like(shapes)
+        grad_heights, grad_shapes = grad.new_zeros(heights.shape), grad.new_zeros(shapes.shape)
         unclaimed = grad.clone()  # where sets tie, the first takes the gradient
         for k, span in enumerate(ctx.spans):
             shape = shapes[..., k, span, None]

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.fuzzy.antecedents.base import Antecedent
-from nfs_torch.fuzzy.defuzzifiers import DEFUZZIFIERS
+from nfs_torch.fuzzy.defuzzifiers import DEFUZZIFIERS, TRAINABLE
 from nfs_torch.fuzzy.memberships.base import Membership, require
-from nfs_torch.fuzzy.memberships.placing import Shapes, even_places, per_input, sets_around
+from nfs_torch.fuzzy.memberships.piecewise import Triangular
+from nfs_torch.fuzzy.memberships.placing import Shapes, even_places, per_input
 from nfs_torch.fuzzy.numerics import LOG_ZERO, can_inspect, choose, equals, fast_exp, require_counts
 from nfs_torch.fuzzy.system import Fallback, FuzzySystem, as_ranges, even_grid
 
@@ -27,13 +28,14 @@ class Mamdani(FuzzySystem):
     so the cost of defuzzifying does not grow with their number.
 
     A rule concludes the set for which it has the highest trainable *preference*. The forward pass
-    always uses that hard choice; the gradient is that of a softmax over the preferences.
+    always uses that hard choice. The gradient reaches the two sets next to the chosen one, and says
+    how the output would move if the rule concluded them, so conclusions travel one set at a time.
 
     Args:
         in_features: The number of inputs.
         out_features: The number of outputs.
         n_sets: The number of sets on each input, or one number for each.
-        membership: The family of sets, or one for each input.
+        membership: The family of the input sets, or one for each input.
         defuzzifier: ``"centroid"``, ``"area_weighted"`` or ``"center_average"``; or, with no
             gradient, ``"bisector"`` or the mean, smallest or largest of the maxima (``"mom"``,
             ``"som"``, ``"lom"``).
@@ -42,17 +44,19 @@ class Mamdani(FuzzySystem):
             ``"bounded_sum"``.
         input_range: The ``(low, high)`` over which the sets start, or one pair for each input.
         output_range: The same for the outputs, which never leave it.
-        output_sets: How many sets each output has (by default as many as the finest input), or
-            ready-made sets of shape ``(out_features, sets)``.
+        output_sets: How many triangles each output has (by default as many sets as the finest
+            input), or ready-made sets of shape ``(out_features, sets)``.
         conclusions: The output set of each rule, counting from 1, of shape ``(n_rules,)`` or
             ``(n_rules, out_features)``. By default they start at random.
-        points: How many evenly spaced points sample the output range, both ends included.
+        points: How many evenly spaced points sample the output range, both ends included. By
+            default 101, or ten across each output set if that is more.
         quadrature: ``"trapezoid"``, or MATLAB's plain ``"sum"`` over the points.
         antecedent: Ready-made IF parts, in place of the full grid.
         fallback: The output where no rule fires: that of the ``"nearest"`` rules, or a number.
 
     Example:
-        >>> layer = Mamdani(1, n_sets=2, input_range=(0, 1), output_range=(0, 1), conclusions=[1, 2])
+        >>> ranges = {"input_range": (0, 1), "output_range": (0, 1)}
+        >>> layer = Mamdani(1, n_sets=2, conclusions=[1, 2], **ranges)
         >>> layer(torch.tensor([0.25])).detach()
         tensor([0.3854])
     """
@@ -73,7 +77,7 @@ class Mamdani(FuzzySystem):
         output_range: Any = (-3.0, 3.0),
         output_sets: int | Membership | None = None,
         conclusions: Any = None,
-        points: int = 101,
+        points: int | None = None,
         quadrature: str = "trapezoid",
         antecedent: Antecedent | None = None,
         fallback: Fallback = "nearest",
@@ -84,22 +88,26 @@ class Mamdani(FuzzySystem):
         choose("defuzzifier", defuzzifier, DEFUZZIFIERS)
         choose("aggregation", aggregation, _AGGREGATIONS)
         choose("quadrature", quadrature, _QUADRATURES)
-        require_counts(points=points)
-        self.defuzzifier, self.aggregation = defuzzifier, aggregation
-        self.points, self.quadrature = max(2, int(points)), quadrature
+        self.defuzzifier, self.aggregation, self.quadrature = defuzzifier, aggregation, quadrature
 
         like = next(antecedent.parameters())
-        low, high = (end.to(like) for end in as_ranges(output_range, out_features, "output_range"))
-        require(high > low, "output_range must end above its start")
+        ends = as_ranges(output_range, out_features, "output_range", like.dtype)
+        low, high = (end.to(like) for end in ends)
         self.register_buffer("output_range", torch.stack([low, high], -1))
         if not isinstance(output_sets, Membership):
-            count = output_sets or max(per_input(n_sets, in_features, "n_sets"))
-            family = membership if isinstance(membership, str) else "triangular"
-            output_sets = sets_around(*even_places(low, high, count), family)
+            finest: int = max(per_input(n_sets, in_features, "n_sets"))
+            count = finest if output_sets is None else output_sets
+            require_counts(output_sets=count)
+            # Cut low, a set with tails is flat, so weak firing would give the range's middle.
+            output_sets = Triangular.around(*even_places(low, high, count))
         shape = output_sets.extent()[0].shape
         if len(shape) != 2 or shape[0] != out_features:
             raise ValueError(f"output_sets must have shape ({out_features}, sets), got {(*shape,)}")
         self.output_sets = output_sets
+        points = max(101, 5 * (shape[1] - 1) + 1) if points is None else points
+        if not hasattr(points, "__index__") or points < 2:
+            raise ValueError(f"points must be a whole number of at least 2, got {points!r}")
+        self.points = int(points)
         start = _START_MARGIN * torch.rand(out_features, shape[1], self.n_rules).to(like)
         self.preferences = nn.Parameter(start)
         if conclusions is not None:
@@ -119,7 +127,8 @@ class Mamdani(FuzzySystem):
             or chosen.numel() != self.n_rules * self.out_features
         ):
             raise ValueError(f"conclusions must have shape ({self.n_rules}, {self.out_features})")
-        require((chosen >= 1) & (chosen <= count), f"conclusions must lie between 1 and {count}")
+        valid = (chosen >= 1) & (chosen <= count) & (chosen == chosen.long())
+        require(valid, f"conclusions must be whole numbers between 1 and {count}")
         index = chosen.long().reshape(self.n_rules, -1).mT.unsqueeze(-2) - 1
         with torch.no_grad():
             self.preferences.zero_().scatter_(-2, index, _START_MARGIN)
@@ -137,32 +146,56 @@ class Mamdani(FuzzySystem):
         points = torch.lerp(low, high, steps)
         end = _QUADRATURES[self.quadrature]
         weights = nn.functional.pad(torch.ones_like(points[..., 2:]), (1, 1), value=end)
-        heights = self._heights(self.antecedent.covered(rows), rows.dtype)
-        defuzzify = DEFUZZIFIERS[self.defuzzifier]
-        return defuzzify(heights, self.output_sets(points), points, weights).squeeze(-2)
-
-    def _heights(self, log_strengths: Tensor, dtype: torch.dtype) -> Tensor:
-        """Aggregate ``(*, rules, rows)`` into ``(*, outputs, sets, rows)``."""
-        lift = (_LOG_FAINT - log_strengths.detach().amax(-2, keepdim=True)).relu()
-        if not can_inspect(lift) or lift.any():
-            log_strengths = log_strengths + lift
-        log_strengths = log_strengths.to(dtype).unsqueeze(-3)
+        log_strengths = _lifted(self.antecedent.covered(rows)).to(rows.dtype)
         choice = self.preferences.argmax(-2, keepdim=True)
+        heights = self._heights(log_strengths.unsqueeze(-3), choice)
+        defuzzify = DEFUZZIFIERS[self.defuzzifier]
+        output = defuzzify(heights, self.output_sets(points), points, weights).squeeze(-2)
+        if torch.is_grad_enabled() and self.defuzzifier in TRAINABLE:
+            return output + self._preference_carrier(log_strengths.detach(), choice)
+        return output
+
+    def _heights(self, log_strengths: Tensor, choice: Tensor) -> Tensor:
+        """Aggregate ``(*, 1, rules, rows)`` into ``(*, outputs, sets, rows)``."""
         sets = torch.arange(self.preferences.shape[-2], device=choice.device)
-        links = (choice == sets.unsqueeze(-1)).to(dtype)
+        links = (choice == sets.unsqueeze(-1)).to(log_strengths.dtype)
         if self.aggregation == "max":
-            heights = fast_exp(_strongest(log_strengths, choice.mT, links))
-        else:
-            heights = links @ fast_exp(log_strengths)
-        if torch.is_grad_enabled():  # adds zero, and the gradient of the soft choice
-            soft = self.preferences.to(dtype).softmax(-2)
-            heights = heights + (soft - soft.detach()) @ fast_exp(log_strengths.detach())
+            return fast_exp(_strongest(log_strengths, choice.mT, links))
+        heights = links @ fast_exp(log_strengths)
         return heights.clamp_max(1) if self.aggregation == "bounded_sum" else heights
+
+    def _preference_carrier(self, log_strengths: Tensor, choice: Tensor) -> Tensor:
+        """Zeros ``(*, outputs, rows)`` that carry the surrogate gradient of the preferences.
+
+        It is the rule's share of the firing times the distance to the neighboring set. A gradient
+        to every set would always favor the outermost ones, and rules would skip those between.
+        """
+        centers = self.output_sets.extent()[0].detach().to(log_strengths.dtype)
+        ranks = centers.argsort(-1).argsort(-1)
+        distances, steps = (
+            each.unsqueeze(-1) - each.gather(-1, choice.squeeze(-2)).unsqueeze(-2)
+            for each in (centers, ranks)
+        )
+        zeros = self.preferences - self.preferences.detach()
+        moves = (zeros * (distances * (steps.abs() == 1))).sum(-2)
+        strengths = fast_exp(log_strengths)
+        return moves @ strengths / strengths.sum(-2, keepdim=True)
+
+
+def _lifted(log_strengths: Tensor) -> Tensor:
+    """Scale up each row whose strongest rule is too faint for its height to be represented."""
+    top = log_strengths.detach().amax(-2, keepdim=True)
+    is_faint = top < _LOG_FAINT
+    if can_inspect(top) and not is_faint.any():
+        return log_strengths
+    # In two steps, because a huge top would absorb the constant.
+    return log_strengths - top * is_faint + _LOG_FAINT * is_faint.to(top.dtype)
 
 
 def _strongest(log_strengths: Tensor, choice: Tensor, links: Tensor) -> Tensor:
     """The greatest log-strength among the rules that conclude each set."""
-    values, index = torch.broadcast_tensors(log_strengths.detach(), choice)
+    values = log_strengths.detach() if torch.is_grad_enabled() else log_strengths
+    values, index = torch.broadcast_tensors(values, choice)
     best = values.new_full((*links.shape[:-1], values.shape[-1]), LOG_ZERO)
     if can_inspect(values) and links.ndim == 3 and values.shape[-1] >= 256:
         # Five times faster than the scatter below, which the CPU does not vectorise.
@@ -172,6 +205,7 @@ def _strongest(log_strengths: Tensor, choice: Tensor, links: Tensor) -> Tensor:
         best = best.scatter_reduce(-2, index, values, "amax")
     if not torch.is_grad_enabled():
         return best
-    hit = equals(log_strengths, links.mT @ best)
+    # The product is the faster way to gather on a CPU. On a GPU, TF32 would make it inexact.
+    hit = equals(log_strengths, links.mT @ best if best.is_cpu else best.gather(-2, index))
     carrier = links @ (log_strengths * hit)
     return best + (carrier - carrier.detach()) / (links @ hit).clamp_min(1)

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 T = TypeVar("T")
 
@@ -47,13 +48,22 @@ def require_counts(**counts: int) -> None:
 
 
 def is_eager() -> bool:
-    """Whether operations run one by one, untouched by ``torch.compile`` or ``torch.func``."""
-    return not (torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active())
+    """Whether operations run one by one, with no compiler, ``torch.func`` or forward-mode AD."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )
 
 
 def can_inspect(x: Tensor) -> bool:
     """Whether code may branch on the values of ``x`` without a device sync or a graph break."""
     return x.is_cpu and is_eager()
+
+
+def widened(x: Tensor) -> Tensor:
+    """``x`` in at least float32. The floors here and ``LOG_ZERO`` do not fit in float16."""
+    return x.float() if x.dtype.itemsize < 4 else x
 
 
 def safe_log(degree: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.antecedents.grid import Grid, grid_size
+from nfs_torch.fuzzy.memberships.base import require
 from nfs_torch.fuzzy.memberships.placing import Shapes, partition, per_input
 from nfs_torch.fuzzy.numerics import kronecker, map_rows, require_counts
 
@@ -19,7 +21,7 @@ Fallback = str | float
 class FuzzySystem(nn.Module):
     """A layer of fuzzy rules that maps ``(*, in_features)`` to ``(*, out_features)``.
 
-    It computes in its parameters' type, but never below float32, and so ignores autocast.
+    Results have the parameters' type. The arithmetic is never below float32 and ignores autocast.
 
     Attributes:
         antecedent: The IF parts of the rules.
@@ -38,7 +40,7 @@ class FuzzySystem(nn.Module):
             raise ValueError(
                 f"the antecedent has {antecedent.in_features} inputs, not {in_features}"
             )
-        if isinstance(fallback, str) and fallback != "nearest":
+        if not isinstance(fallback, Real) and fallback != "nearest":
             raise ValueError(f"fallback must be 'nearest' or a number, got {fallback!r}")
         self.in_features = int(in_features)
         self.out_features = int(out_features)
@@ -112,19 +114,26 @@ class FuzzySystem(nn.Module):
         if own and x.shape[0] not in (1, self.stack_size):
             raise ValueError(f"a stack of {self.stack_size} got data for {x.shape[0]} models")
         batch = x.shape[own:-1]
-        dtype = torch.promote_types(next(self.parameters()).dtype, torch.float32)
+        dtype = next(self.parameters()).dtype
         rows = x.reshape(*x.shape[:own], math.prod(batch), self.in_features).mT
-        rows = rows.to(dtype).contiguous()
+        rows = rows.to(torch.promote_types(dtype, torch.float32)).contiguous()
         result = map_rows(function, rows, size * (self.stack_size or 1)).mT
+        if dtype.itemsize < 4 and result.is_floating_point():
+            result = result.to(dtype)
         return result.reshape(*result.shape[:-2], *batch, result.shape[-1]).contiguous()
 
 
-def as_ranges(ranges: Any, count: int, name: str) -> tuple[Tensor, Tensor]:
+def as_ranges(
+    ranges: Any, count: int, name: str, dtype: torch.dtype | None = None
+) -> tuple[Tensor, Tensor]:
     """The low and high ends ``(count,)`` of one shared range or of one for each variable."""
-    bounds = torch.as_tensor(ranges)
+    bounds = torch.as_tensor(ranges, dtype=dtype).detach()
     if bounds.shape not in ((2,), (count, 2)):
         raise ValueError(f"{name} must be (low, high), or {count} such pairs")
     low, high = bounds.to(torch.result_type(bounds, 1.0)).expand(count, 2).unbind(-1)
+    require(
+        (high - low).isfinite() & (high > low), f"{name} must be finite and end above its start"
+    )
     return low, high
 
 

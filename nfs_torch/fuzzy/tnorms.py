@@ -26,9 +26,9 @@ def scaled_product(log_degrees: Tensor) -> Tensor:
 
 def minimum(log_degrees: Tensor) -> Tensor:
     r"""The minimum :math:`\min_d \mu_d`."""
-    least = log_degrees.detach().amin(-2)
     if not torch.is_grad_enabled():
-        return least
+        return log_degrees.amin(-2)
+    least = log_degrees.detach().amin(-2)
     # The added term is zero but carries the gradient, several times faster than amin's own.
     hit = equals(log_degrees, least.unsqueeze(-2))
     return least + ((log_degrees - log_degrees.detach()) * hit).sum(-2) / hit.sum(-2)

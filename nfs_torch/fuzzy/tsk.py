@@ -62,14 +62,13 @@ class TSK(FuzzySystem):
         consequent = LinearConsequent(in_features, out_features, self.n_rules, order)
         self.consequent = consequent.to(next(antecedent.parameters()))
         self.order = order
-        self._has_kernel = order == 1 and getattr(antecedent, "is_quadratic", False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self._has_kernel and self.stack_size is None and is_eager()):
-            return super().forward(x)
         # nn.Module's attribute lookup would take a tenth of a small batch's time.
         parts: Any = self._modules
         antecedent = parts["antecedent"]
+        if not (antecedent.is_quadratic and self.order and self.stack_size is None and is_eager()):
+            return super().forward(x)
         sets = antecedent._modules["sets"]._parameters
         centers, log_widths = sets.get("centers"), sets.get("log_widths")
         coefficients = parts["consequent"]._parameters.get("coefficients")

@@ -20,9 +20,11 @@ class Antecedent(nn.Module):
         tnorm: The name of the AND operator.
         may_be_silent: Whether there can be rows on which no rule fires.
         scratch: How many elements of working memory one row needs.
+        is_quadratic: Whether the log-strengths are quadratic in the inputs, rule by rule.
     """
 
     scratch: int
+    is_quadratic = False
 
     def __init__(self, sets: Membership, tnorm: str, in_features: int, n_rules: int) -> None:
         super().__init__()

@@ -1,5 +1,6 @@
 """One rule for every combination of the inputs' sets."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import reduce
@@ -45,14 +46,21 @@ class Grid(RuleTable):
 
     def __init__(self, sets: Membership, n_sets: Sequence[int], tnorm: str = "product") -> None:
         size = grid_size(n_sets)
-        cells = torch.unravel_index(torch.arange(size, device="cpu"), tuple(map(int, n_sets)))
-        super().__init__(sets, n_sets, torch.stack(cells, -1) + 1, tnorm)
+        cells = list(itertools.product(*(range(1, count + 1) for count in n_sets)))
+        super().__init__(sets, n_sets, cells, tnorm)
         self.scratch = sum(self.n_sets) + (math.isqrt(size) if self.additive else size)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.additive:
             return super().forward(x)
         return reduce(self._cross, self.log_degrees(x).split(self.n_sets, -2))
+
+    def fired(self, x: Tensor) -> Tensor:
+        if not self.additive:
+            return super().fired(x)
+        with torch.no_grad():
+            silent = torch.cat(self._gaps(self.log_degrees(x)), -2).any(-2, keepdim=True)
+        return ~silent | x.isnan().any(-2, keepdim=True)  # a row with NaN stays NaN
 
     def covered(self, x: Tensor) -> Tensor:
         if not self.additive:
@@ -77,15 +85,19 @@ class Grid(RuleTable):
             return least.flatten(-3, -2)
         return TNORMS[self.tnorm](torch.stack(torch.broadcast_tensors(a, b), -2)).flatten(-3, -2)
 
+    def _gaps(self, log_degrees: Tensor) -> list[Tensor]:
+        """For each input, the rows on which none of its sets holds."""
+        parts = log_degrees.detach().split(self.n_sets, -2)
+        return [part.amax(-2, keepdim=True) < LOG_SILENT for part in parts]
+
     def _covered_degrees(self, x: Tensor) -> Tensor:
         """Log-degrees in which an input that no set covers belongs to its nearest sets."""
         log_degrees = self.log_degrees(x)
         if not self.may_be_silent:
             return log_degrees
-        parts = log_degrees.split(self.n_sets, -2)
-        gaps = [part.detach().amax(-2, keepdim=True) < LOG_SILENT for part in parts]
+        gaps = self._gaps(log_degrees)
         if can_inspect(x) and not torch.cat(gaps, -2).any():
             return log_degrees
         near = self._set_closeness(x.index_select(-2, self.inputs)).split(self.n_sets, -2)
-        each_input = zip(gaps, near, parts, strict=True)
+        each_input = zip(gaps, near, log_degrees.split(self.n_sets, -2), strict=True)
         return torch.cat([torch.where(g, n.log_softmax(-2), p) for g, n, p in each_input], -2)

@@ -19,7 +19,8 @@ class Scatter(Antecedent):
     .. math:: -2 \log w_r = \sum_d x_d^2/\sigma_{rd}^2 - 2 x_d c_{rd}/\sigma_{rd}^2
               + c_{rd}^2/\sigma_{rd}^2
 
-    is a matrix product. It is taken in float64: its terms cancel for narrow, distant sets.
+    is a matrix product. Its terms cancel for narrow, distant sets, so it is taken in float64 and
+    from the middle of the rules.
 
     Args:
         sets: Fuzzy sets of shape ``(n_rules, in_features)``.
@@ -39,7 +40,9 @@ class Scatter(Antecedent):
         if not self.is_quadratic:
             return TNORMS[self.tnorm](self.sets.log_degree(x.unsqueeze(-3)))
         sets: Any = self.sets
-        centers, x = sets.centers.double(), x.double()
+        centers = sets.centers.double()
+        origin = centers.detach().mean(-2, keepdim=True)
+        centers, x = centers - origin, x - origin.mT
         curvature = -0.5 * self.sharpness / sets.widths.double().square()
         pull = curvature * centers
         quadratic = torch.cat([curvature, -2 * pull], -1) @ torch.cat([x * x, x], -2)

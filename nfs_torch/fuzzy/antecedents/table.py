@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, require
-from nfs_torch.fuzzy.numerics import LOG_ZERO, choose, log_complement, safe_log
+from nfs_torch.fuzzy.numerics import LOG_ZERO, choose, log_complement, safe_log, widened
 from nfs_torch.fuzzy.tnorms import TCONORMS, TNORMS
 
 
@@ -68,8 +68,8 @@ class RuleTable(Antecedent):
                 raise ValueError(f"{name} has {len(values)} entries for {len(rules)} rules")
         self.n_sets: list[int] = counts.tolist()
         self.tconorm = tconorm
-        self.has_or, self.has_not = bool(is_or.any()), bool((rules < 0).any())
-        self.may_be_silent |= self.has_not or self.has_or or weights is not None
+        self.may_be_silent |= weights is not None
+        self._note_operators(rules, is_or)
         self.scratch = self.n_rules if self.additive and not self.has_or else rules.numel()
 
         # Each term is a row of [neutral for AND, neutral for OR, the sets, their complements].
@@ -84,6 +84,17 @@ class RuleTable(Antecedent):
             weights = as_floats(weights, "weights", centers.new_empty(len(rules)))
             require((weights >= 0) & (weights <= 1), "weights must lie between 0 and 1")
             self.weights = nn.Parameter(weights, requires_grad=False)
+
+    @property
+    def rule_weights(self) -> Tensor | None:
+        """The weights in force: the parameter ``weights``, reflected back into [0, 1].
+
+        A clamp would end a weight's training at the first step that took it outside.
+        """
+        if self.weights is None:
+            return None
+        folded = widened(self.weights).abs().remainder(2)
+        return torch.where(folded > 1, 2 - folded, folded)
 
     def log_degrees(self, x: Tensor) -> Tensor:
         """The log-degree of every set, ``(*, sum(n_sets), rows)``."""
@@ -101,21 +112,30 @@ class RuleTable(Antecedent):
         if self.has_or:
             either = TCONORMS[self.tconorm](self._gather_terms(bank))
             log_strengths = torch.where(self.is_or.unsqueeze(-1), either, log_strengths)
-        if self.weights is not None:
-            log_strengths = log_strengths + safe_log(self.weights.clamp(0, 1)).unsqueeze(-1)
-        return log_strengths
+        return self._weighted(log_strengths)
 
     def closeness(self, x: Tensor) -> Tensor:
         near = self._set_closeness(x.index_select(-2, self.inputs))
         bank = self._bank(near, torch.zeros_like(near) if self.has_not else None, absent=0.0)
-        closeness = self._sum_terms(bank)
-        if self.weights is not None:  # a rule that is switched off stays off
-            closeness = closeness + safe_log(self.weights.clamp(0, 1)).unsqueeze(-1)
-        return closeness
+        return self._weighted(self._sum_terms(bank))  # a rule that is switched off stays off
 
     def spec(self) -> dict[str, Any]:
-        names = "sets", "n_sets", "rules", "tnorm", "is_or", "tconorm", "weights"
-        return {name: getattr(self, name) for name in names}
+        names = "sets", "n_sets", "rules", "tnorm", "is_or", "tconorm"
+        return {name: getattr(self, name) for name in names} | {"weights": self.rule_weights}
+
+    def _note_operators(self, rules: Tensor, is_or: Tensor) -> None:
+        """Keep as plain flags what a forward pass may not read from tensors."""
+        self.has_or, self.has_not = bool(is_or.any()), bool((rules < 0).any())
+        self.may_be_silent |= self.has_not or self.has_or
+
+    def _load_from_state_dict(self, *args: Any) -> None:
+        super()._load_from_state_dict(*args)
+        if not self.rules.is_meta:
+            self._note_operators(self.rules, self.is_or)
+
+    def _weighted(self, log_strengths: Tensor) -> Tensor:
+        weights = self.rule_weights
+        return log_strengths if weights is None else log_strengths + safe_log(weights).unsqueeze(-1)
 
     @staticmethod
     def _bank(degrees: Tensor, complements: Tensor | None, absent: float = LOG_ZERO) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH, fast_exp
+from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH, fast_exp, widened
 
 
 class Membership(nn.Module):
@@ -90,7 +90,12 @@ def as_floats(values: Any, name: str, like: Tensor | None = None) -> Tensor:
     """A fresh floating-point tensor of finite values, broadcast to ``like`` if that is given."""
     tensor = torch.as_tensor(values).detach()
     if like is not None:
-        tensor = torch.as_tensor(values, dtype=like.dtype).detach().to(like).expand_as(like)
+        tensor = torch.as_tensor(values, dtype=like.dtype).detach().to(like)
+        try:
+            tensor = tensor.expand_as(like)
+        except RuntimeError:
+            shapes = f"{tuple(like.shape)}, got {tuple(tensor.shape)}"
+            raise ValueError(f"{name} must broadcast to shape {shapes}") from None
     elif not tensor.is_floating_point():
         tensor = tensor.to(torch.get_default_dtype())
     require(tensor.isfinite(), f"{name} must be finite")
@@ -106,7 +111,7 @@ def log_parameter(values: Any, name: str, like: Tensor) -> nn.Parameter:
 
 def positive(log_values: Tensor) -> Tensor:
     """A positive quantity from its logarithm, with a floor that keeps its inverse finite."""
-    return log_values.clamp_min(MIN_LOG_WIDTH).exp()
+    return widened(log_values).clamp_min(MIN_LOG_WIDTH).exp()
 
 
 def require(condition: Tensor, message: str) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, require
-from nfs_torch.fuzzy.numerics import MIN_WIDTH, safe_log
+from nfs_torch.fuzzy.numerics import MIN_WIDTH, safe_log, widened
 
 
 class _Cornered(Membership):
@@ -63,16 +63,19 @@ class _Cornered(Membership):
         return self.start if self.plateau is None else self.start + self.plateau.abs()
 
     def extent(self) -> tuple[Tensor, Tensor]:
-        half_widths = (self._end - self.start + self.flanks.abs().mean(-1)) / 2
-        return (self.start + self._end) / 2, half_widths.clamp_min(MIN_WIDTH)
+        start, end = widened(self.start), widened(self._end)
+        half_widths = (end - start + widened(self.flanks).abs().mean(-1)) / 2
+        return (start + end) / 2, half_widths.clamp_min(MIN_WIDTH)
 
     def open_ends_(self, lowest: Tensor, highest: Tensor) -> None:
         self.closed.masked_fill_(torch.stack([lowest, highest], -1), 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        left, right = (self.closed / self.flanks.abs().clamp_min(MIN_WIDTH)).split(1, -1)
-        below, above = self.start.unsqueeze(-1) - x, x - self._end.unsqueeze(-1)
-        ramp = (1 - below.relu() * left - above.relu() * right).relu()
+        left, right = (self.closed / widened(self.flanks).abs().clamp_min(MIN_WIDTH)).split(1, -1)
+        # Measured from the start, because the sum that is the plateau's end would be rounded.
+        offset = x - self.start.unsqueeze(-1)
+        above = offset if self.plateau is None else offset - self.plateau.abs().unsqueeze(-1)
+        ramp = (1 - (-offset).relu() * left - above.relu() * right).relu()
         if self._curved:  # two parabolas that meet halfway up
             return 2 * ramp.square() - 4 * (ramp - 0.5).relu().square()
         return ramp

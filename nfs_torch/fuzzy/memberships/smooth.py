@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, log_parameter, positive
-from nfs_torch.fuzzy.numerics import MIN_WIDTH, safe_log
+from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH, MIN_WIDTH, safe_log, widened
 
 _HALF_WIDTH = math.sqrt(2 * math.log(2))  # of a unit Gaussian, at degree 0.5
 _STEEPNESS = 3.0  # slope times half-width of a sigmoid flank: degree 0.95 at the set's center
@@ -42,8 +42,8 @@ class Gaussian(Membership):
         return self.centers, self.widths * _HALF_WIDTH
 
     def log_degree(self, x: Tensor) -> Tensor:
-        z = x - self.centers.unsqueeze(-1)
-        return z * z * (-0.5 / self.widths.to(z.dtype).square()).unsqueeze(-1)
+        z = (x - self.centers.unsqueeze(-1)) * self.widths.reciprocal().unsqueeze(-1)
+        return -0.5 * z * z
 
 
 class TwoSidedGaussian(Membership):
@@ -115,9 +115,9 @@ class Bell(Membership):
     def log_degree(self, x: Tensor) -> Tensor:
         # The power is taken in log space, where it cannot overflow. The floor keeps the
         # gradient finite at the center.
-        log_distance = (x - self.centers.unsqueeze(-1)).abs().clamp_min(1e-30).log()
-        exponent = 2 * self.slopes.unsqueeze(-1)
-        return logsigmoid(exponent * (self.log_widths.unsqueeze(-1) - log_distance))
+        log_distance = (widened(x) - self.centers.unsqueeze(-1)).abs().clamp_min(1e-30).log()
+        log_widths = self.log_widths.clamp_min(MIN_LOG_WIDTH).unsqueeze(-1)
+        return logsigmoid(2 * self.slopes.unsqueeze(-1) * (log_widths - log_distance))
 
 
 class Sigmoid(Membership):
@@ -135,7 +135,7 @@ class Sigmoid(Membership):
         return cls(centers - half_widths, _STEEPNESS / half_widths)
 
     def extent(self) -> tuple[Tensor, Tensor]:
-        half_widths = _STEEPNESS / self.slopes.abs().clamp_min(MIN_WIDTH)
+        half_widths = _STEEPNESS / widened(self.slopes).abs().clamp_min(MIN_WIDTH)
         return self.centers + self.slopes.sign() * half_widths, half_widths
 
     def log_degree(self, x: Tensor) -> Tensor:
@@ -183,7 +183,7 @@ class SigmoidDifference(_SigmoidPair):
 
     def log_degree(self, x: Tensor) -> Tensor:
         # s(u) - s(v) = s(u) s(-v) (1 - exp(v - u)) does not cancel in the tails.
-        u, v = self._logits(x)
+        u, v = self._logits(widened(x))
         high, low = torch.maximum(u, v), torch.minimum(u, v)
         return logsigmoid(high) + logsigmoid(-low) + safe_log(-(low - high).expm1())
 
@@ -200,5 +200,5 @@ def _spread(centers: Tensor, offsets: Tensor) -> Tensor:
 
 
 def _middle(pairs: Tensor) -> tuple[Tensor, Tensor]:
-    left, right = pairs.unbind(-1)
+    left, right = widened(pairs).unbind(-1)
     return (left + right) / 2, (right - left).abs() / 2
