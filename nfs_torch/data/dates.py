@@ -79,11 +79,11 @@ def parse_dates(days: pd.Series, date_format: str | None, notes: list[str]) -> p
     counts = {f: dates.count() for f, dates in tried.items() if dates.count()}
     best = [f for f, count in counts.items() if count == max(counts.values())]
     if not best:
-        hint = "such as %d/%m/%Y"
+        hint = "such as %d/%m/%Y, or time=none if these are not times"
         if re.fullmatch(r"[\d.,]+", first) and first.count(".") < 2:
             hint = "such as excel (serial days), unix, unix_ms or %Y%m"
         elif not re.search(r"\d{4}", first):
-            hint = "such as %d/%m/%y, as the year has two digits"
+            hint = "such as %d/%m/%y or %d-%b-%y, as the year has two digits"
         raise ValueError(
             f"{place(days, True)}, which is not a known date; set date_format=..., {hint}"
         )

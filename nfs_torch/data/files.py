@@ -11,6 +11,7 @@ from nfs_torch.data.layout import is_value
 from nfs_torch.data.options import ReadOptions, check_size
 from nfs_torch.data.table import Cells, fold, listed
 from nfs_torch.data.text import HEAD_LINES, name_columns, stated_units, text_cells
+from nfs_torch.data.times import DATE, looks_like
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 
@@ -44,7 +45,7 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
     """A data frame's cells, with an index that says something turned into columns."""
     check_size(*frame.shape)
     index = frame.index
-    if any(index.names) or not pd.api.types.is_numeric_dtype(index):
+    if any(index.names) or index.nlevels > 1 or looks_like(index.to_series(), DATE):
         frame = frame.reset_index(allow_duplicates=True)
         if index.names == [None] and pd.api.types.is_datetime64_any_dtype(index):
             frame.columns = pd.Index(

@@ -22,12 +22,21 @@ class Layout:
     header: int | None
 
 
-def find_separator(lines: list[str]) -> str:
+def find_separator(lines: list[str], decimal: str | None) -> str:
     """The separator that most lines of data hold; a comma may be a decimal mark, so comes last."""
     data = [line for line in lines if re.search(r"\d", line) and not re.match(COMMENT, line)]
     data = [re.sub(r'"[^"]*"', "x", line) for line in data[len(data) // 2 :]]
     if data and all(re.match(r" *\d+( +\d\d?){2,}\t", line) for line in data):
         return " "  # The date's parts between spaces and the values between tabs, as in CAMELS.
+    lone = all(re.fullmatch(r"(-?\d+(,\d+)?|[^,]*)", line) for line in lines)
+    if lone and any("," in line for line in data) and decimal != ".":
+        if decimal == ",":
+            return "\t"
+        if re.match(r"[^\W\d]", lines[0]):
+            raise ValueError(
+                "the header names one column but the lines hold commas; "
+                "set decimal=',' or separator=','"
+            )
     for separator in "\t;|,":
         if 2 * sum(separator in line for line in data) >= max(len(data), 1):
             return separator
@@ -43,6 +52,8 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
     numeric = [i for i in range(len(rows)) if values[i] and i not in comments]
     if not numeric:
         raise ValueError("there are no rows of numbers to read")
+    if header is not None and not -1 <= header < numeric[-1]:
+        raise ValueError(f"header={header + 1} is not a line above the data")
     body = numeric[len(numeric) // 2 :]
     width = sorted(len(filled[i]) for i in body)[len(body) // 2]
     used = Counter(j for i in body for j in filled[i])

@@ -28,7 +28,7 @@ def text_cells(data: bytes, options: ReadOptions, separator: str | None) -> Cell
         raise ValueError("the file holds NUL characters; if it is text, set encoding=utf-16")
     head = read_head(data, HEAD_LINES + (options.header or 0))
     lines = [line.rstrip("\r\n") for line in head]
-    separator = separator or find_separator(lines)
+    separator = separator or find_separator(lines, options.decimal)
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
     if len(separator.encode()) != 1:
         raise ValueError(f"separator={separator!r} is not one ASCII character, 'tab' or 'space'")
@@ -60,9 +60,10 @@ def text_cells(data: bytes, options: ReadOptions, separator: str | None) -> Cell
     units = {name: unit for name, unit in zip(names, layout.units, strict=False) if unit}
     units = {name: unit for name, unit in units.items() if not re.fullmatch(r"\d+[sdn]|-", unit)}
     cells = Cells(frame, stated_units(names) | units, [], decimal, layout.header is not None)
-    top = lines[: layout.start if layout.header is None else layout.header]
-    if skipped := sum(bool(line.strip()) and not re.match(COMMENT, line) for line in top):
-        cells.notes.append(f"Skipped {skipped} line(s) above the table.")
+    top = [lines[i] for i, row in enumerate(rows[: layout.start]) if any(row)]
+    skipped = sum(not re.match(COMMENT, line) for line in top) - cells.named - bool(layout.units)
+    if skipped > 0:
+        cells.notes.append(f"Skipped {skipped} line(s) of text above the data.")
     trim(cells, given, len(layout.names) or width)
     check_short_lines(cells, data, separator)
     unnamed = cells.named and not given[0] and names[0] in cells.frame
@@ -116,7 +117,7 @@ def parse_tidy(data: bytes, start: int, **dialect: Any) -> pd.DataFrame | None:
             frame = parse(data, start, **dialect)
     except (pd.errors.ParserError, pd.errors.DtypeWarning):
         return None
-    words = frame.select_dtypes("str")
+    words: pd.DataFrame = frame.select_dtypes("str")
     return None if any(words[name].str.startswith(" ").any() for name in words) else frame
 
 

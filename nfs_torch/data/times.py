@@ -19,6 +19,7 @@ DATE = re.compile(
 )
 TIME_NAME = re.compile(r"(.*[\W_])?(date|time|date.?time|timestamp|datum|fecha)([\W_].*)?", re.I)
 CLOCK = re.compile(r"\d\d?:\d\d")
+ODD_DATE = re.compile(r"(?![-+]?[\d.,]+([eE].*)?$).*\b(18|19|20)\d\d\b")
 PARTS = {
     "year": "year|yr|yyyy|jahr|annee|ano",
     "month": "month|mnth|mon|mo|monat|mois|mes",
@@ -86,6 +87,8 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
     found = [name for name in frame.columns if looks_like(frame[name], DATE)]
     if len(found) > 1:
         found = [name for name in found if fold(name) in {"date", "time", "datetime"}] or found
+    if len(found) > 1 and found[0] == frame.columns[0] and frame[found[0]].dtype.kind == "M":
+        return found[:1]  # A data frame's index.
     if len(found) > 1:
         raise ValueError(f"the columns {listed(found)} all hold dates; choose one with time=...")
     if found:
@@ -97,7 +100,9 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
         return unnamed_parts(frame)
     for name in frame.columns:
         key = fold(split_unit(name)[0])
-        if key in {"date", "datetime", "timestamp", "datum", "fecha"}:
+        # Dates that cannot be read must be refused, not taken for categories.
+        odd = frame[name].dtype == "str" and looks_like(frame[name], ODD_DATE)
+        if odd or key in {"date", "datetime", "timestamp", "datum", "fecha"}:
             return [name]
         if TIME_NAME.fullmatch(name) or key in {"t", "step", "timestep", *parts}:
             numbers = pd.to_numeric(frame[name], errors="coerce")

@@ -66,6 +66,8 @@ def test_dialects_give_the_clean_table(read, text):
 
 
 REFUSED = {
+    "Q\n1,5\n2,25\n": "one column.*decimal=",
+    "Tag;Q\n13. März 2020;1\n14. März 2020;2\n": "line 2 of 'Tag'.*date_format=",
     "": "no rows",
     HEADER: "no rows",
     "date,Q,Q\n" + ROWS: "more than one column is named 'Q'",
@@ -95,6 +97,10 @@ def test_faults_are_named_in_one_line(read, text, message):
 def test_decimal_settles_an_ambiguous_mark(read, decimal, value):
     table = read("date;Q\n2020-01-01;987\n2020-01-02;1,234\n", decimal=decimal)
     assert table.frame["Q"].tolist() == [987, value]
+
+
+def test_decimal_commas_in_a_lone_column(read):
+    assert read("Q\n1,5\n2,25\n", decimal=",").frame["Q"].tolist() == [1.5, 2.25]
 
 
 @pytest.mark.parametrize("gap", ["-999", "-9999.0", "-999.9", "inf", "9.97e36", "Ice", "#DIV/0!"])
@@ -203,6 +209,7 @@ def test_parquet(tmp_path):
         EXPECTED.iloc[::-1].convert_dtypes(),
         EXPECTED.astype(object),
         EXPECTED.to_period(),
+        EXPECTED.assign(date=EXPECTED.index),
         EXPECTED.set_axis(EXPECTED.index.date),
         EXPECTED.reset_index().astype(str).set_axis([7, 7, 2]),
     ],
@@ -218,6 +225,7 @@ def test_options_are_checked(read):
     for bad, message in [
         ({"dateformat": "%F"}, "'dateformat' is not among"),
         ({"duplicates": "max"}, "duplicates='max' is not one of"),
+        ({"header": 9}, "header=9 is not a line above"),
         ({"step": "often"}, "step='often'"),
         ({"time": "when"}, "no column 'when'"),
         ({"gauges": ["1"]}, "series="),
