@@ -24,7 +24,7 @@ def _evaluate(
     x: Tensor, centers: Tensor, log_widths: Tensor, coefficients: Tensor, sharpness: float
 ) -> tuple[Tensor, ...]:
     x = x.t()
-    terms = torch.constant_pad_nd(x, (0, 0, 0, 1), 1.0)
+    terms = shifted = torch.constant_pad_nd(x, (0, 0, 0, 1), 1.0)
     narrow = x.is_cpu and x.dtype == torch.float32
     if narrow:
         precision = _TO_PRECISION.pow(log_widths)
@@ -34,7 +34,8 @@ def _evaluate(
     if not narrow:
         centers = centers.double()
         origin = centers.detach().mean(0, keepdim=True)  # less cancels around the rules' middle
-        x, centers = x - origin.t(), centers - origin
+        shifted = terms.to(torch.float64, copy=True)
+        x, centers = shifted[:-1].sub_(origin.t()), centers - origin
         precision = (-2 * log_widths.double().clamp_min(MIN_LOG_WIDTH)).exp()
         pull = precision * centers
         reach = (pull * centers).sum(1)
@@ -52,7 +53,7 @@ def _evaluate(
         y = y.clone(memory_format=torch.contiguous_format)  # a view could not be changed in place
     if sharpness != 1:
         precision = precision * sharpness
-    return y, terms, x, squares, centers, precision, strengths, table, blend
+    return y, terms, shifted, squares, centers, precision, strengths, table, blend
 
 
 class GaussianTSK(torch.autograd.Function):
@@ -67,11 +68,11 @@ class GaussianTSK(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        _, _, _, coefficients = inputs = ctx.saved_tensors
+        x, _, _, coefficients = inputs = ctx.saved_tensors
         kept, ctx.kept = ctx.kept, None
         if kept is None or torch.is_grad_enabled():  # a second pass, or a higher derivative
             _, *kept = _evaluate(*inputs, ctx.sharpness)  # type: ignore[call-arg]
-        terms, x, squares, centers, precision, strengths, table, blend = kept
+        terms, shifted, squares, centers, precision, strengths, table, blend = kept
         grad = grad.t()
         if grad.shape[0] == 1:
             grad_blend = terms * grad
@@ -79,17 +80,18 @@ class GaussianTSK(torch.autograd.Function):
             grad_blend = (terms * grad[:, None]).reshape(blend.shape)
         grad_table = linear(strengths, grad_blend).view_as(coefficients)
         grad_log = torch._softmax_backward_data(table.mm(grad_blend), strengths, 0, grad.dtype)
-        if x.dtype == torch.float64:  # x and the centers are measured from the rules' middle
-            grad_log, terms = grad_log.double(), torch.constant_pad_nd(x, (0, 0, 0, 1), 1.0)
+        if squares.dtype != grad.dtype:
+            grad_log = grad_log.double()
 
         # Moments of x under grad_log give the sums of (x - c) and of (x - c)^2 over the rows.
-        first, zeroth = linear(grad_log, terms).split_with_sizes([x.shape[0], 1], 1)
+        first, zeroth = linear(grad_log, shifted).split_with_sizes([x.shape[1], 1], 1)
         offset = first.addcmul(centers, zeroth, value=-1)
         spread = linear(grad_log, squares).addcmul_(centers, first + offset, value=-1)
         grad_x = None
         if ctx.needs_input_grad[0]:
             slopes = blend.unflatten(0, coefficients.shape[1:])[:, :-1]
-            through_sets = grad_log.t().mm(precision * centers) - x.t() * grad_log.t().mm(precision)
+            pull, stiffness = grad_log.t().mm(precision * centers), grad_log.t().mm(precision)
+            through_sets = pull - shifted[:-1].t() * stiffness
             grad_x = (grad[:, None] * slopes).sum(0).t() + through_sets
         return grad_x, offset * precision, spread * precision, grad_table, None
 

@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 from nfs_torch import ANFIS, TSK, Mamdani, fuzzy, stack, unstack
 from nfs_torch.fuzzy import numerics
+from nfs_torch.fuzzy.antecedents.focus import Focus
 
 
 def table(tnorm, tconorm):
@@ -24,6 +25,11 @@ def table(tnorm, tconorm):
     )
 
 
+def focus():
+    warp = torch.tensor([[-1.0], [0.5], [1.2], [-1.0]])
+    return Focus(TSK(1, n_rules=4).antecedent, 2, [0], warp)
+
+
 LAYERS = {
     "tsk": lambda: TSK(2, 3),
     "tsk-htsk": lambda: TSK(2, 1, 4, tnorm="htsk"),
@@ -31,6 +37,7 @@ LAYERS = {
     "tsk-mixed": lambda: TSK(2, 3, 4, ["gaussian2", "trapezoidal"], tnorm="min"),
     "tsk-sigmoids": lambda: TSK(2, 1, 4, ["sigmoid", "sigmoid_product"], tnorm="hamacher"),
     "tsk-table": lambda: TSK(2, 3, antecedent=table("product", "probor"), fallback=0.5),
+    "tsk-focus": lambda: TSK(2, 3, antecedent=focus()),
     "anfis": lambda: ANFIS(2, 3, [2, 3], ["gaussian", "bell"]),
     "anfis-compact": lambda: ANFIS(2, 1, 3, ["s", "z"], tnorm="htsk"),
     "anfis-fixed": lambda: ANFIS(2, 1, 2, ["s", "sigmoid_difference"], fallback=0.0),
