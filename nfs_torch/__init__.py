@@ -10,14 +10,15 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
-    "learning": ["Gradient", "Hybrid", "cluster_rules", "grid_rules"],
+    "learning": ["Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
     "estimators": [
         "ANFISClassifier", "ANFISRegressor", "MamdaniClassifier", "MamdaniRegressor",
         "TSKClassifier", "TSKRegressor", "ARIMA", "BoostedTreesRegressor", "GPRRegressor",
         "LinearRegressor", "NetworkRegressor", "Persistence", "SVRRegressor", "SeasonalMean",
     ],
+    "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
     "data": ["load_record", "read_table", "read_tables"],
-    "formats": ["load_model", "save_model"],
+    "formats": ["load_model", "save_model", "read_fis", "write_fis"],
     "forecaster": ["Forecaster"],
     "evaluation": ["benchmark"],
 }  # fmt: skip

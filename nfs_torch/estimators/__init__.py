@@ -9,11 +9,10 @@ from nfs_torch.estimators.classical import (
 from nfs_torch.estimators.fuzzy import (
     ANFISClassifier,
     ANFISRegressor,
-    MamdaniClassifier,
-    MamdaniRegressor,
     TSKClassifier,
     TSKRegressor,
 )
+from nfs_torch.estimators.mamdani import MamdaniClassifier, MamdaniRegressor
 from nfs_torch.estimators.network import NetworkRegressor
 from nfs_torch.estimators.series import ARIMA, Persistence, SeasonalMean
 

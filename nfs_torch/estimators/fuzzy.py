@@ -1,4 +1,4 @@
-"""Regressors and classifiers for the three fuzzy families."""
+"""What all fuzzy estimators share, and the TSK and ANFIS regressors and classifiers."""
 
 from collections.abc import Sequence
 from dataclasses import field
@@ -13,7 +13,6 @@ from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.fuzzy import ANFIS, TSK, Antecedent
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
 from nfs_torch.learning import Learner, cluster_rules, grid_rules
-from nfs_torch.learning.conclusions import mamdani_from_data
 from nfs_torch.learning.structure import focused
 
 
@@ -100,7 +99,9 @@ class _TSK(FuzzyEstimator):
 
 
 @settings
-class _Grid(FuzzyEstimator):
+class GridEstimator(FuzzyEstimator):
+    """The settings of the estimators whose rules lie on a grid."""
+
     n_sets: int | Sequence[int] = field(default=2, kw_only=False)
     max_rules: int | None = 256
 
@@ -110,30 +111,13 @@ class _Grid(FuzzyEstimator):
 
 
 @settings
-class _ANFIS(_Grid):
+class _ANFIS(GridEstimator):
     order: int = 1
 
     _auto_inputs = (12, 4)
 
     def _layer(self, x: Tensor, y: Tensor, **parts: Any) -> nn.Module:
         return ANFIS(x.shape[1], y.shape[1], order=self.order, **parts)
-
-
-@settings
-class _Mamdani(_Grid):
-    n_sets: int | Sequence[int] = field(default=3, kw_only=False)
-    membership: Shapes = "triangular"
-    output_sets: int = 7
-    defuzzifier: str = "center_average"
-    aggregation: str = "sum"
-    learner: str | Learner = "gradient"
-
-    _auto_inputs = (5, 3)
-
-    def _layer(self, x: Tensor, y: Tensor, **parts: Any) -> nn.Module:
-        shape = self.membership if isinstance(self.membership, str) else "triangular"
-        operators = {"defuzzifier": self.defuzzifier, "aggregation": self.aggregation}
-        return mamdani_from_data(x, y, self.output_sets, shape, **operators, **parts)
 
 
 @settings
@@ -170,28 +154,9 @@ class ANFISRegressor(WithHead, _ANFIS):
     """
 
 
-@settings
-class MamdaniRegressor(WithHead, _Mamdani):
-    """A Mamdani system on a grid of rules, whose predictions stay near the training range.
-
-    See :class:`FuzzyEstimator` and :class:`WithHead` for the other settings.
-
-    Attributes:
-        n_sets: The number of sets on each input, or one number for each.
-        max_rules: As for :class:`ANFISRegressor`.
-        output_sets: The number of sets on each output.
-        defuzzifier: ``"center_average"``, ``"area_weighted"`` or ``"centroid"``.
-        aggregation: ``"sum"``, ``"bounded_sum"`` or ``"max"``.
-    """
-
-
 class TSKClassifier(Classifier, _TSK):
     """:class:`TSKRegressor`'s system, with one output for each class."""
 
 
 class ANFISClassifier(Classifier, _ANFIS):
     """:class:`ANFISRegressor`'s system, with one output for each class."""
-
-
-class MamdaniClassifier(Classifier, _Mamdani):
-    """:class:`MamdaniRegressor`'s system, with one output for each class."""

@@ -55,7 +55,7 @@ class Lagged(nn.Module):
 
     @property
     def time_constants(self) -> Tensor:
-        """Each store's :math:`\\tau`, in steps."""
+        """Each store's time constant, in steps."""
         return self.log_time_constants.clamp(-3, 12).exp()
 
     def forward(self, x: Windows) -> Tensor:

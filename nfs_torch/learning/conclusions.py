@@ -14,18 +14,18 @@ _RIDGE = 1e-4  # per row; keeps a rule that seldom fires near the mean
 
 
 def mamdani_from_data(
-    x: Tensor, y: Tensor, output_sets: int, membership: str, antecedent: Antecedent, **options: Any
+    x: Tensor, y: Tensor, output_sets: int, antecedent: Antecedent, **options: Any
 ) -> Mamdani:
     """A Mamdani layer in which each rule concludes the set nearest to its least-squares constant.
 
-    The output sets are spread evenly over the targets' range, and the output range holds the
+    The output sets are triangles, spread
+    evenly over the targets' range, and the output range holds the
     outermost sets whole, so that predictions can reach the extremes.
 
     Args:
         x: The training inputs, ``(rows, inputs)``.
         y: The training targets, ``(rows, outputs)``.
         output_sets: The number of sets on each output.
-        membership: Their family.
         antecedent: The IF parts.
         **options: Other arguments of :class:`~nfs_torch.Mamdani`.
     """
@@ -40,7 +40,7 @@ def mamdani_from_data(
         x.shape[1],
         y.shape[1],
         antecedent=antecedent,
-        output_sets=sets_around(centers, half_widths, membership),
+        output_sets=sets_around(centers, half_widths, "triangular"),
         output_range=torch.stack([low - 2 * margin, high + 2 * margin], -1),
         conclusions=(constants.consequent.coefficients - centers).abs().argmin(-1) + 1,
         **options,

@@ -1,0 +1,2 @@
+head: point
+loss: mse # or mae, nse, kge

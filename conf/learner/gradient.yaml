@@ -1,0 +1,6 @@
+_target_: nfs_torch.Gradient
+optimizer: adam
+lr: 0.01
+batch_size: 128
+weight_decay: 0.0
+clip: null

@@ -1,0 +1,4 @@
+_target_: nfs_torch.Hybrid
+lr: 0.05
+ridge: auto
+optimizer: adam

@@ -1,0 +1,13 @@
+# @package _global_
+# Causal self-attention over the look-back window.
+defaults:
+  - override /learner: network
+model:
+  _target_: nfs_torch.NetworkRegressor
+  layers:
+    attention: { hidden: 32, layers: 1, heads: 4, dropout: 0.1 }
+    linear: {}
+search:
+  - { model.layers.attention.hidden: 16, learner.lr: 0.01 }
+  - { model.layers.attention.layers: 2, model.window: 12 }
+  - { model.window: 90 }

@@ -1,0 +1,7 @@
+# @package _global_
+# Least squares on the lags.
+model:
+  _target_: nfs_torch.LinearRegressor
+search:
+  - { memory: [20] }
+  - { memory: [3, 12, 50] }

@@ -1,0 +1,4 @@
+# @package _global_
+# The last observation.
+model:
+  _target_: nfs_torch.Persistence

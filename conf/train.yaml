@@ -1,0 +1,19 @@
+# The settings of `nfs train`. Most are arguments of nfs_torch.Forecaster.
+defaults:
+  - _self_
+  - learner: hybrid
+  - model: tsk
+  - head: point
+
+horizon: 1 # the longest lead time, or a list of lead times
+lags: 4 # how many of each input's latest values, or a list of steps back
+mode: forecast # or simulation, which never sees the target's past
+known_weather: null # whether inputs are known up to the target time; null means only in a simulation
+memory: null # time constants of the leaky stores; null means none, or [3, 12, 50] in a simulation
+split: [0.7, 0.15, 0.15] # or the dates on which validation and testing start
+interval: 0.9
+regional: false # one model for all series, instead of one for each
+seed: 0
+device: auto
+
+search: [] # changes that a benchmark tries on this model, one candidate each

@@ -1,0 +1,52 @@
+"""The ``nfs`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from nfs_torch import __version__
+
+COMMANDS = {
+    "train": "fit a forecaster to a record and write a run folder",
+    "benchmark": "compare fuzzy, deep and classical models on one record",
+    "predict": "forecast from a saved run",
+    "sweep": "train many settings at once and rank them",
+    "inspect": "check a record and rank its possible inputs",
+    "explain": "show a run's rules, and which of them made a forecast",
+    "export": "write a run's model as MATLAB .fis or ONNX",
+    "update": "learn from new rows and issue the next forecast",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. A mistake gets one line; set ``NFS_TRACEBACK=1`` to see where it arose."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    top = _Parser(prog="nfs", description="Neuro-fuzzy forecasting.")
+    top.add_argument("--version", action="version", version=f"nfs_torch {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    name = top.parse_args(arguments[:1]).command
+    parser = _Parser(prog=f"nfs {name}", description=f"{COMMANDS[name].capitalize()}.")
+    try:
+        command = import_module(f"nfs_torch.cli.{name}")
+        command.add_arguments(parser)
+        command.run(parser.parse_intermixed_args(arguments[1:]))
+    except KeyboardInterrupt:
+        print(f"nfs {name}: interrupted", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if os.environ.get("NFS_TRACEBACK"):
+            raise
+        kind = "" if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: "
+        print(f"nfs {name}: error: {kind}{' '.join(str(error).split())}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,75 @@
+"""``nfs benchmark``."""
+
+import argparse
+from dataclasses import replace
+
+import yaml
+
+from nfs_torch.cli.run_folder import RunFolder
+from nfs_torch.cli.settings import (
+    CONF,
+    Config,
+    Request,
+    add_fitting_arguments,
+    as_yaml,
+    build,
+    changed,
+)
+from nfs_torch.cli.terminal import say, show_results
+from nfs_torch.cli.train import references
+from nfs_torch.evaluation import benchmark
+from nfs_torch.fuzzy.numerics import require_counts
+from nfs_torch.learning.learner import resolve_device
+
+add_arguments = add_fitting_arguments
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Compare the models, and keep the one that validates best."""
+    request = Request.parse(arguments)
+    request.values.pop("used", None)  # a saved config.yaml's record of what won
+    if "model" in request.choices:
+        raise ValueError(
+            f"a benchmark takes a list, as in models=[{request.choices['model']},lstm]"
+        )
+    defaults = yaml.safe_load((CONF / "benchmark.yaml").read_text())
+    own = {key: request.values.pop(key, default) for key, default in defaults.items()}
+    require_counts(seeds=own["seeds"], trials=own["trials"])
+    shared = replace(
+        request, values={k: v for k, v in request.values.items() if "." not in k}
+    ).compose()
+    resolve_device(shared["device"])
+    listed = own["models"] if isinstance(own["models"], list) else [own["models"]]
+    pools = _candidates(request, list(dict.fromkeys([*listed, *references(shared)])), own["trials"])
+    models = {name: [build(c, request.source) for c in pool] for name, pool in pools.items()}
+    tables = request.source.tables()
+    seeds = range(shared["seed"], shared["seed"] + own["seeds"])
+    with RunFolder.named(arguments.out, request.source.data, "benchmark") as folder:
+        results = benchmark(models, tables, seeds, folder=folder.work, progress=say)
+        used = {name: pools[name][number] for name, number in results.chosen.items()}
+        config = as_yaml(own | request.choices | request.values | {"used": used}, request.source)
+        folder.write(config, results, results.best, tables)
+    show_results(results)
+    print(f"Saved {results.best}, the best in validation. Report: {folder.path / 'report.html'}")
+
+
+def _candidates(request: Request, names: list[str], trials: int) -> dict[str, list[Config]]:
+    """Each model's configurations. A setting holds, untuned, for the models that have it."""
+    pools, errors, used = {}, {}, set()
+    for name in names:
+        own = Request(request.source, dict(request.choices), {})
+        own.set("model", name)
+        config = own.compose()
+        for key, value in request.values.items():
+            try:
+                config = changed(config, {key: value})
+                used.add(key)
+            except ValueError as error:
+                errors[key] = error
+        search = [
+            change for change in config.pop("search") if not set(change) & set(request.values)
+        ]
+        pools[name] = [config, *(changed(config, change) for change in search)][:trials]
+    for key in errors.keys() - used:
+        raise errors[key]
+    return pools

@@ -1,0 +1,73 @@
+"""Run folders, written so that no earlier result is ever lost."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from nfs_torch.data import Table, write_csv
+from nfs_torch.evaluation import Results
+from nfs_torch.forecaster.forecaster import MODEL_FILE
+from nfs_torch.report import write_report
+
+RUN_FILES = ("config.yaml", MODEL_FILE, "predictions.csv", "metrics.csv", "report.html")
+
+
+class RunFolder:
+    """A folder whose files are made aside, and moved in only once all of them are whole.
+
+    Attributes:
+        path: The folder.
+        work: Where checkpoints and finished fits wait for a run that was killed to resume.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.work = self.path / ".unfinished"
+        nearest = next(folder for folder in self.work.absolute().parents if folder.exists())
+        if not nearest.is_dir():
+            raise ValueError(f"cannot write the run folder {self.path}: {nearest} is a file")
+
+    @classmethod
+    def named(cls, out: str | None, data: list[str], kind: str) -> "RunFolder":
+        """The folder that ``--out`` names, or else one under ``runs/``."""
+        return cls(out or Path("runs") / f"{Path(data[0]).absolute().stem}-{kind}")
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Yield a folder to fill. The files of an earlier run move to ``earlier/1``, ``2``, ..."""
+        staged = self.work / "staged"
+        shutil.rmtree(staged, ignore_errors=True)
+        staged.mkdir(parents=True)
+        yield staged
+        names = {*RUN_FILES, *(path.name for path in staged.iterdir())}
+        if earlier := [self.path / name for name in names if (self.path / name).exists()]:
+            places = (self.path / "earlier" / str(number) for number in count(1))
+            place = next(place for place in places if not place.exists())
+            place.mkdir(parents=True)
+            for path in earlier:
+                path.rename(place / path.name)
+        for path in staged.iterdir():
+            path.rename(self.path / path.name)
+        shutil.rmtree(self.work)
+
+    def write(self, config: str, results: Results, kept: str, tables: list[Table]) -> None:
+        """Write a whole run, whose model file holds the forecaster named ``kept``."""
+        with self.staging() as staged:
+            (staged / "config.yaml").write_text(config, encoding="utf-8")
+            results.forecasters[kept].save(staged / MODEL_FILE)
+            write_csv(results.predictions, staged / "predictions.csv")
+            write_csv(results.metrics, staged / "metrics.csv")
+            write_report(staged / "report.html", results, kept, tables)
+
+    def __enter__(self) -> "RunFolder":
+        self._existed = self.path.exists()
+        self.work.mkdir(parents=True, exist_ok=True)  # a folder that cannot be written fails now
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with suppress(OSError):  # only empty folders go
+            self.work.rmdir()
+            if not self._existed:
+                self.path.rmdir()

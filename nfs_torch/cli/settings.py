@@ -1,0 +1,223 @@
+"""From the command line and a user's YAML file, through Hydra's groups, to forecasters.
+
+Later sources win: ``conf/``, then the ``--config`` file, then flags and ``key=value`` settings.
+"""
+
+import argparse
+import copy
+import difflib
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from hydra.utils import get_object, instantiate
+from omegaconf import OmegaConf
+
+import nfs_torch
+from nfs_torch.cli.source import SOURCE_KEYS, Source, add_source_arguments
+from nfs_torch.forecaster import Forecaster
+
+_PACKAGE = Path(nfs_torch.__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+Config = dict[str, Any]
+
+_OPEN = ("lags", "model.layers")  # mappings whose keys are the user's to choose
+_SET_ELSEWHERE = ("learner", "head", "loss", "threshold", "device", "random_state")
+_SHORT = {"loss": "head.loss", "threshold": "head.threshold", "max_epochs": "model.max_epochs"}
+
+
+def options(group: str) -> list[str]:
+    """The names in one of ``conf/``'s groups."""
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+GROUPS = sorted(path.name for path in CONF.iterdir() if path.is_dir() and options(path.name))
+
+
+def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of every command that fits models."""
+    parser.add_argument("settings", nargs="*", metavar="key=value", help="such as horizon=3")
+    add_source_arguments(parser)
+    parser.add_argument("--config", metavar="FILE", help="settings as YAML, such as a run's own")
+    parser.add_argument("--out", metavar="DIR", help="the run folder; default: under runs/")
+    parser.epilog = " ".join(f"{group}={{{', '.join(options(group))}}}" for group in GROUPS)
+
+
+@dataclass
+class Request:
+    """What the user asked for.
+
+    Attributes:
+        source: The data.
+        choices: The option chosen in some of the groups.
+        values: Other settings by their dotted keys.
+    """
+
+    source: Source
+    choices: dict[str, str]
+    values: dict[str, Any]
+
+    @classmethod
+    def parse(cls, arguments: argparse.Namespace) -> "Request":
+        """Read the ``--config`` file, the flags and the settings."""
+        request = cls(Source(), {}, {})
+        if arguments.config:
+            request._read(Path(arguments.config).expanduser())
+        for setting in request.source.take(arguments):
+            request.set(*parse_setting(setting))
+        if not request.source.data:
+            request.source.data = ["fulda"]
+        return request
+
+    def set(self, key: str, value: Any) -> None:
+        """Change one setting. Choosing another option drops what was set for the last one."""
+        if key not in GROUPS:
+            self.values[_SHORT.get(key, key)] = value
+            return
+        if value not in options(key):
+            raise ValueError(f"unknown {key} {value!r}; choose from {', '.join(options(key))}")
+        if self.choices.get(key, value) != value:
+            stale = (key, "learner", "search") if key == "model" else (key,)
+            self.values = {k: v for k, v in self.values.items() if k.split(".")[0] not in stale}
+            self.choices = {k: v for k, v in self.choices.items() if k not in stale}
+        self.choices[key] = value
+
+    def compose(self) -> Config:
+        """The whole configuration. Each group holds its ``name`` and all of its arguments."""
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            overrides = [f"{group}={name}" for group, name in self.choices.items()]
+            composed = compose("train", overrides, return_hydra_config=True)
+        names = dict(composed.hydra.runtime.choices)
+        own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+        config: Any = OmegaConf.to_container(own, resolve=True)
+        for group in GROUPS:
+            if isinstance(config.get(group), dict):
+                given = config[group]
+                config[group] = {"name": names.get(group)} | given | _defaults(given) | given
+        for key, value in self.values.items():
+            assign(config, key, value)
+        return config
+
+    def _read(self, path: Path) -> None:
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            typed: Any = OmegaConf.to_container(OmegaConf.create(text))
+            literal = yaml.load(text, yaml.BaseLoader)  # keeps the gauge 01022500 as text
+        except (yaml.YAMLError, UnicodeDecodeError) as error:
+            raise ValueError(f"{path} is not valid YAML: {error}") from None
+        if not isinstance(literal or {}, dict):
+            raise ValueError(f"{path} must hold settings as 'key: value' lines")
+        for key, value in typed.items():
+            if value is None and key in SOURCE_KEYS:
+                continue
+            if self.source.set(str(key), literal.get(key)):
+                continue
+            if key in GROUPS and isinstance(value, dict):
+                if "name" in value:
+                    self.set(key, value.pop("name"))
+                self.values |= {f"{key}.{name}": item for name, item in value.items()}
+            else:
+                self.set(str(key), value)
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """The key and value of ``key=value`` in Hydra's grammar."""
+    try:
+        override = OverridesParser.create().parse_override(text)
+    except HydraException:
+        raise ValueError(f"cannot read the setting {text!r}; quote unusual text") from None
+    if override.is_sweep_override() or override.is_delete():
+        raise ValueError(f"{text!r} must give one value; write a list as [a,b], or use nfs sweep")
+    return override.key_or_group, override.value()
+
+
+def assign(config: Config, key: str, value: Any) -> None:
+    """Set a dotted key, refusing a misspelt one and a value of the wrong kind."""
+    *path, last = key.split(".")
+    is_open = any(key.startswith(f"{prefix}.") for prefix in _OPEN)
+    if key not in (known := set(_keys(config))) and not is_open:
+        endings = [name for name in known if name.endswith(f".{last}") or name == last]
+        close = endings or difflib.get_close_matches(key, known, 1)
+        raise ValueError(
+            f"unknown setting {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+        )
+    for name in path:
+        if not isinstance(config.get(name), dict):
+            config[name] = {}
+        config = config[name]
+    old = config.get(last)
+    if (isinstance(old, bool) or last == "known_weather") and not isinstance(value, bool | None):
+        raise ValueError(f"{key} must be true or false, got {value!r}")
+    if type(old) in (int, float) and isinstance(value, str):
+        raise ValueError(f"{key} must be a number, got {value!r}")
+    config[last] = value
+
+
+def changed(config: Config, changes: Mapping[str, Any]) -> Config:
+    """A copy of a configuration with some dotted keys set."""
+    config = copy.deepcopy(config)
+    for key, value in changes.items():
+        assign(config, key, value)
+    return config
+
+
+def build(config: Config, source: Source) -> Forecaster:
+    """The forecaster that a configuration describes."""
+    model = _make(config["model"])
+    accepted = model.get_params()
+    head = {key: value for key, value in config["head"].items() if key != "name"}
+    shared = {"device": config["device"], "random_state": config["seed"], **head}
+    if "learner" in accepted:
+        shared["learner"] = _make(config["learner"])
+    model.set_params(**{key: value for key, value in shared.items() if key in accepted})
+    keys = [f.name for f in fields(Forecaster) if f.name in config and f.name != "model"]
+    settings = {key: _make(config[key]) for key in keys}
+    return Forecaster(model, source.target, inputs=source.inputs, reading=source.read, **settings)
+
+
+def as_yaml(config: Config, source: Source) -> str:
+    """The text of a run's ``config.yaml``, which ``--config`` takes back."""
+    paths = [
+        str(Path(p).expanduser().resolve()) if Path(p).expanduser().exists() else p
+        for p in source.data
+    ]
+    return yaml.safe_dump(
+        asdict(source) | {"data": paths} | config, sort_keys=False, allow_unicode=True
+    )
+
+
+def _make(node: Any) -> Any:
+    """A value, or the object that it names."""
+    if not isinstance(node, dict) or "_target_" not in node:
+        return node
+    arguments = {key: value for key, value in node.items() if key != "name"}
+    try:
+        return instantiate(arguments, _convert_="all")
+    except HydraException as error:
+        raise ValueError(str(error.__cause__ or error)) from error
+
+
+def _defaults(node: Config) -> Config:
+    """A class's own defaults, so that YAML files need not repeat them."""
+    if "_target_" not in node:
+        return {}
+    parameters = inspect.signature(get_object(node["_target_"])).parameters.values()
+    return {
+        p.name: list(p.default) if isinstance(p.default, tuple) else p.default
+        for p in parameters
+        if isinstance(p.default, str | int | float | tuple | None) and p.name not in _SET_ELSEWHERE
+    }
+
+
+def _keys(config: Config, prefix: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{key}.")

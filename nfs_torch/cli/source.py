@@ -1,0 +1,103 @@
+"""Which data a command reads. Paths and column names never pass through Hydra or YAML's guesses."""
+
+import argparse
+import re
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from nfs_torch.data import RECORDS, ReadOptions, Table, read_tables
+
+READ_OPTIONS = {option.name: str(option.type) for option in fields(ReadOptions)}
+SOURCE_KEYS = ("data", "target", "inputs", "read")
+
+
+def add_source_arguments(parser: argparse.ArgumentParser, for_fitting: bool = True) -> None:
+    """Add ``--data``, the reading options and, for fitting, the choice of columns."""
+    where = f"files to join, a CAMELS-US or Caravan folder, or one of {', '.join(RECORDS)}"
+    parser.add_argument("--data", nargs="+", action="extend", metavar="FILE", help=where)
+    if for_fitting:
+        parser.add_argument("--target", metavar="COL", help="the column to forecast")
+        parser.add_argument(
+            "--inputs", nargs="+", action="extend", metavar="COL", help="default: all others"
+        )
+    group = parser.add_argument_group("reading", "needed only where a message asks for one")
+    for name in READ_OPTIONS:
+        said = re.search(rf"^ +{name}: (.*)$", ReadOptions.__doc__ or "", re.MULTILINE)
+        bare: Any = {"nargs": "?", "const": "true"} if "bool" in READ_OPTIONS[name] else {}
+        text = said[1].replace("``", "").replace("%", "%%") if said else None
+        group.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=text, **bare)
+
+
+@dataclass
+class Source:
+    """The data, the columns and the options for reading them."""
+
+    data: list[str] = field(default_factory=list)
+    target: str | None = None
+    inputs: list[str] | None = None
+    read: dict[str, Any] = field(default_factory=dict)
+
+    def set(self, key: str, value: Any) -> bool:
+        """Take one setting, given as text or as lists and mappings of text, if it is ours."""
+        option = key.removeprefix("read.")
+        if key == "read":
+            for name, text in dict(value or {}).items():
+                self.set(f"read.{name}", text)
+        elif key in ("data", "inputs"):
+            setattr(self, key, _items(value, commas=key == "inputs"))
+        elif key == "target":
+            self.target = value
+        elif option in READ_OPTIONS:
+            self.read[option] = _typed(option, value)
+        elif key.startswith("read."):
+            raise ValueError(f"unknown option {key!r}; choose from {', '.join(READ_OPTIONS)}")
+        else:
+            return False
+        return True
+
+    def take(self, arguments: argparse.Namespace) -> list[str]:
+        """Take the flags and our share of the ``key=value`` settings; return the others."""
+        settings = list(getattr(arguments, "settings", []))
+        for key in (*SOURCE_KEYS, *READ_OPTIONS):
+            value = getattr(arguments, key, None)
+            if isinstance(value, list):  # argparse hands a list flag the settings after it too
+                count = next((k for k in range(1, len(value)) if _is_setting(value[k])), len(value))
+                value, settings = value[:count], settings + value[count:]
+            if value is not None:
+                self.set(key, value)
+        for setting in settings:
+            if "=" not in setting and not setting.startswith("~"):
+                raise ValueError(f"{setting!r} is neither a flag nor a key=value setting")
+        return [s for s in settings if not self.set(*s.partition("=")[::2])]
+
+    def tables(self) -> list[Table]:
+        """Read the data."""
+        return read_tables([str(Path(path).expanduser()) for path in self.data], **self.read)
+
+
+def _is_setting(text: str) -> bool:
+    return bool(re.match(r"\+{0,2}[a-z_][\w./]*=", text)) and not Path(text).exists()
+
+
+def _items(value: Any, commas: bool = True) -> list[str]:
+    if not isinstance(value, str):
+        return list(value)
+    if value.startswith("[") and value.endswith("]"):
+        value, commas = value[1:-1], True
+    return [item.strip() for item in value.split(",") if item.strip()] if commas else [value]
+
+
+def _typed(option: str, value: Any) -> Any:
+    kind = READ_OPTIONS[option]
+    try:
+        if kind.startswith("dict"):
+            pairs = value.strip("{}").split(",") if isinstance(value, str) else None
+            return dict(re.split(r"\s*[:=]\s*", p.strip()) for p in pairs) if pairs else dict(value)
+        if kind.startswith("list"):
+            return _items(value)
+        if "bool" in kind:
+            return {"true": True, "false": False}[value.lower()]
+        return int(value) if kind.startswith("int") else str(value)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise ValueError(f"{option} cannot be {value!r}") from None

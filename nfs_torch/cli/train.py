@@ -1,0 +1,46 @@
+"""``nfs train``."""
+
+import argparse
+
+from nfs_torch.cli.run_folder import RunFolder
+from nfs_torch.cli.settings import Config, Request, add_fitting_arguments, as_yaml, build
+from nfs_torch.cli.terminal import say, show_results
+from nfs_torch.evaluation import benchmark
+from nfs_torch.learning.learner import resolve_device
+
+add_arguments = add_fitting_arguments
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Fit one model, score it beside the references, and write the run folder."""
+    request = Request.parse(arguments)
+    config = request.compose()
+    name = config["model"]["name"]
+    forecaster = build(config, request.source)
+    require_usable(request, forecaster.model.get_params())
+    resolve_device(config["device"])
+    models = {name: forecaster}
+    for other in references(config):
+        model = Request(request.source, {"model": other}, {}).compose()["model"]
+        models.setdefault(other, build(config | {"model": model}, request.source))
+    tables = request.source.tables()
+    with RunFolder.named(arguments.out, request.source.data, name) as folder:
+        seeds = [config["seed"]]
+        results = benchmark(
+            models, tables, seeds, folder=folder.work, required=[name], progress=say
+        )
+        folder.write(as_yaml(config, request.source), results, name, tables)
+    show_results(results)
+    print(f"Report: {folder.path / 'report.html'}")
+
+
+def references(config: Config) -> list[str]:
+    """The models that are always scored too. A simulation has no last observation to persist."""
+    return ["linear", "seasonal" if config["mode"] == "simulation" else "persistence"]
+
+
+def require_usable(request: Request, accepted: dict[str, object]) -> None:
+    """Refuse a learner or a head that the model would silently ignore."""
+    for group, default in (("learner", "hybrid"), ("head", "point")):
+        if group not in accepted and request.choices.get(group, default) != default:
+            raise ValueError(f"model={request.choices['model']} takes no {group}")

@@ -1,0 +1,95 @@
+"""Plots of forecasts against observations, and of skill.
+
+The first three take one series' forecasts at one lead time as a frame indexed by time, with the
+columns ``observed``, ``lower``, ``upper``, and one for each model. The first model is the main one.
+"""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nfs_torch.evaluation import Results
+from nfs_torch.report.drawing import COLORS, OBSERVED, log_axis, panels
+
+_FLOODS = 3
+_FLOOD_SPAN = (6, 10)  # steps before and after the peak
+
+
+def hydrograph(frame: pd.DataFrame, models: list[str], label: str, interval: float) -> Figure:
+    """The observations, and the main model with its prediction interval."""
+    figure, (axes,) = panels()
+    _draw_series(axes, frame, models[:1], interval)
+    axes.set_ylabel(label)
+    figure.legend(loc="outside upper right", ncols=3)
+    return figure
+
+
+def floods(frame: pd.DataFrame, models: list[str], label: str, interval: float) -> Figure:
+    """The models around the largest peaks."""
+    figure, each = panels(1, _FLOODS, sharey=True)
+    left = frame["observed"].to_numpy(copy=True)
+    for axes in each:
+        if np.isnan(left).all():
+            axes.set_visible(False)
+            continue
+        peak = int(np.nanargmax(left))
+        span = slice(max(0, peak - _FLOOD_SPAN[0]), peak + _FLOOD_SPAN[1] + 1)
+        _draw_series(axes, frame.iloc[span], models, interval)
+        axes.tick_params("x", labelrotation=45)
+        left[span] = np.nan
+    each[0].set_ylabel(label)
+    figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper right", ncols=6)
+    return figure
+
+
+def scatter_and_duration(frame: pd.DataFrame, models: list[str], label: str) -> Figure:
+    """The main model against the observations, and the flow-duration curves."""
+    figure, (scatter, duration) = panels(1, 2, height=4)
+    frame = frame.dropna()
+    scatter.axline((frame["observed"].mean(),) * 2, slope=1, color=OBSERVED, linewidth=0.7)
+    scatter.plot(frame["observed"], frame[models[0]], ".", alpha=0.5, markersize=4)
+    scatter.set(xlabel=f"observed {label}", ylabel=models[0], title="Scatter")
+    exceeded = 100 * np.arange(1, len(frame) + 1) / (len(frame) + 1)
+    for name, color in zip(["observed", *models], (OBSERVED, *COLORS), strict=False):
+        duration.plot(exceeded, np.sort(frame[name])[::-1], color=color, label=name)
+    if (lowest := frame["observed"].min()) > 0:
+        log_axis(duration.yaxis)
+        duration.set_ylim(lowest / 2, 1.5 * frame[["observed", *models]].max(axis=None))
+    duration.set(xlabel="% of time exceeded", ylabel=label, title="Flow duration")
+    duration.legend()
+    return figure
+
+
+def skill(results: Results, models: list[str]) -> Figure:
+    """NSE by lead time, and against the time to fit."""
+    figure, (by_lead, by_cost) = panels(1, 2, height=4)
+    rows = results.metrics[results.metrics["split"] == results.split]
+    table = rows.pivot_table("nse", "lead", "model", dropna=False)
+    for k, name in enumerate(models):
+        look = {"color": COLORS[k % len(COLORS)], "marker": "osD"[k // len(COLORS) % 3]}
+        if len(table) > 1:
+            by_lead.plot(table[name], markersize=4, **look)
+        else:
+            by_lead.plot(table[name], [name], **look)
+        seconds, nse = results.leaderboard.loc[name, ["fit_seconds", "nse"]]
+        by_cost.plot(max(seconds, 1e-3), nse, linestyle="", label=name, **look)
+    if len(table) > 1:
+        by_lead.set(xlabel="lead time (steps)", ylabel="NSE", title="Skill by lead time")
+        by_lead.xaxis.get_major_locator().set_params(integer=True)
+    else:
+        by_lead.set(xlabel="NSE", title=f"Skill at lead time {table.index[0]}")
+        by_lead.invert_yaxis()
+        by_lead.grid(axis="y", linewidth=0.3)
+    log_axis(by_cost.xaxis)
+    by_cost.set(xlabel="seconds to fit", ylabel="NSE", title="Skill against cost")
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def _draw_series(axes: Axes, frame: pd.DataFrame, models: list[str], interval: float) -> None:
+    band = {"color": COLORS[0], "alpha": 0.2, "linewidth": 0, "label": f"{interval:.0%} interval"}
+    axes.fill_between(frame.index, frame["lower"], frame["upper"], **band)  # type: ignore[arg-type]
+    axes.plot(frame["observed"], color=OBSERVED, label="observed")
+    for name, color in zip(models, COLORS, strict=False):
+        axes.plot(frame[name], color=color, label=name, linewidth=1)
