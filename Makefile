@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PEERS := .venv-peers
+
+.PHONY: run test test-cuda lint speed setup
+
+run: setup
+	$(BIN)/nfs benchmark
+
+test: setup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -q
+
+test-cuda: setup
+	$(BIN)/pytest -m cuda -q
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The peers fix NumPy's version and some are GPL, so they get an environment of their own.
+speed: $(PEERS)/installed
+	for part in $(or $(PARTS),core); do \
+	  env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_NUM_THREADS=1 RAYON_NUM_THREADS=1 \
+	    $(PEERS)/bin/python -m scripts.benchmarks.$$part || exit; \
+	done
+
+setup: $(VENV)/installed
+
+$(VENV)/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	touch $@
+
+$(PEERS)/installed: requirements.txt scripts/benchmarks/requirements-peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q -r requirements.txt
+	$(PEERS)/bin/pip install -q --no-deps -r scripts/benchmarks/requirements-peers.txt
+	touch $@
