@@ -1,0 +1,173 @@
+"""Regressors whose rule bases grow from the data and keep learning: DENFIS, SaFIN and GSETSK."""
+
+from dataclasses import fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.estimators.base import Problem, Regressor, settings
+from nfs_torch.features.samples import Samples
+from nfs_torch.fuzzy.numerics import require_counts
+from nfs_torch.learning.online import DENFIS, GSETSK, SaFIN
+from nfs_torch.learning.online.memory import EvolvingRules
+
+_YEAR = 365
+
+
+@settings
+class EvolvingRegressor(Regressor):
+    """Learns its rows in their order, and goes on with :meth:`partial_fit`.
+
+    Attributes:
+        max_inputs: The most inputs that the IF parts name, picked by forward selection. ``None``
+            allows all; ``"auto"`` depends on the family and on whether the rows are a series.
+        warp: Whether sets lie on a compressed scale for inputs with a skewness above 1.
+        warm_up: The fewest rows on which the scales and the inputs are fixed for good. Until it
+            has seen that many, :meth:`partial_fit` starts afresh on all the rows so far.
+    """
+
+    max_inputs: int | str | None = "auto"
+    warp: bool = False
+    warm_up: int = _YEAR
+
+    _family: ClassVar[type[EvolvingRules]]
+    _auto_inputs: ClassVar[tuple[int, int]]  # for a table, and for a series
+
+    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
+        """Forget everything and learn these rows, which also fix the scales."""
+        return self._begin(self._rows(X, y, True), X_val, y_val)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn more rows. However a stream is cut into calls, the model ends the same."""
+        require_counts(warm_up=self.warm_up)
+        is_new = not hasattr(self, "model_")
+        rows = self._rows(X, y, is_new)
+        early = rows.take(slice(0)) if is_new else self._early
+        if not is_new and rows.y.shape[1] != (outputs := self.model_[-2].out_features):
+            raise ValueError(f"y has {rows.y.shape[1]} columns, but the model has {outputs}")
+        if early is not None:
+            x, y = (torch.cat(pair) for pair in zip(early, rows, strict=True))
+            self._begin(Samples(x[: self.warm_up], y[: self.warm_up]))
+            rows = Samples(x[self.warm_up :], y[self.warm_up :])
+        if len(rows.y):
+            scaling, layer, head = self.model_
+            layer.memory.run(scaling(rows.x), head.standardize(rows.y))
+            self.module_ = self.model_[1] = layer.memory.layer().eval()
+        return self
+
+    def _rows(self, X: Any, y: Any, reset: bool) -> Samples:
+        x, y = self._inputs(X, reset, y, multi_output=True, y_numeric=True)
+        if reset:
+            self._is_flat = y.ndim == 1
+        return Samples(x, torch.tensor(np.array(y, dtype=np.float64).reshape(len(y), -1)))
+
+    def _begin(self, rows: Samples, X_val: Any = None, y_val: Any = None) -> Self:
+        self._early = rows if len(rows.y) < self.warm_up else None
+        return self.fit_samples(rows, None if X_val is None else self._rows(X_val, y_val, False))
+
+    def _fit_module(self, problem: Problem) -> nn.Module:
+        x, y = problem.rows(problem.train)
+        names = {f.name for f in fields(self._family)}
+        given = {name: value for name, value in self.get_params().items() if name in names}
+        if self.max_inputs == "auto":
+            given["max_inputs"] = self._auto_inputs[problem.is_series]
+        memory = self._family(**given | self._from_data(x))
+        held_out = problem.validation and Samples(*problem.rows(problem.validation))
+        memory.fit(Samples(x, y), held_out)
+        return memory.layer()
+
+    def _from_data(self, x: Tensor) -> dict[str, Any]:
+        return {}
+
+
+@settings
+class DENFISRegressor(EvolvingRegressor):
+    """DENFIS (Kasabov and Song, 2002): a linear rule for each cluster, and none is ever lost.
+
+    See :class:`EvolvingRegressor` for the other settings.
+
+    Attributes:
+        radius: The largest radius of a cluster, as a share of the inputs' ranges.
+        nearest: How many rules make a prediction and learn from a row.
+        overlap: How far a rule's triangles reach from its center, in units of ``radius``.
+        forgetting: The weight that a rule's past keeps each time that it learns.
+        ridge: The penalty on a rule's departure from the global linear model in its first fit.
+        mode: How :meth:`fit` learns: ``"online"``, row by row, or ``"offline"``, all at once.
+
+    Example:
+        >>> x = np.random.default_rng(0).uniform(-3, 3, (2000, 1))
+        >>> model = DENFISRegressor(radius=0.05).fit(x[:500], np.sin(x[:500, 0]))
+        >>> model.partial_fit(x[500:], np.sin(x[500:, 0])).score(x, np.sin(x[:, 0])) > 0.95
+        True
+    """
+
+    radius: float = 0.1
+    nearest: int = 3
+    overlap: float = 2.0
+    forgetting: float = 1.0
+    ridge: float = 0.01
+    mode: str = "online"
+
+    _family = DENFIS
+    _auto_inputs = (8, 4)
+
+
+@settings
+class SaFINRegressor(EvolvingRegressor):
+    """SaFIN (Tung, Quek and Guan, 2011): a Mamdani system that finds its own sets and rules.
+
+    It cannot predict beyond its outermost output sets. See :class:`EvolvingRegressor` for the
+    other settings.
+
+    Attributes:
+        alpha: The degree at which a new set meets its neighbours.
+        beta: A value with a lower degree than this in every set gets a set of its own.
+        forgetting: The weight that the votes for each rule keep at each row.
+        lr: The rate of the gradient steps on the sets' centers and widths.
+        max_epochs: The passes of such steps in :meth:`fit`, which keeps the best on the validation
+            rows, if there are any. :meth:`partial_fit` takes one step for each row.
+        max_sets: The most sets on one variable.
+    """
+
+    alpha: float = 0.2
+    beta: float = 0.6
+    forgetting: float = 1.0
+    lr: float = 0.05
+    max_epochs: int = 100
+    max_sets: int = 30
+
+    _family = SaFIN
+    _auto_inputs = (4, 3)
+
+
+@settings
+class GSETSKRegressor(EvolvingRegressor):
+    """GSETSK, after Nguyen, Zhou and Quek (2015): linear rules that are lost when out of use.
+
+    See :class:`EvolvingRegressor` for the other settings.
+
+    Attributes:
+        width: The least width of a new set, in standard deviations of its input.
+        novelty: A row on which no rule fires this strongly gets a rule of its own.
+        similarity: Sets with a higher Jaccard similarity are merged.
+        half_life: The rows after which a new rule that never fires again is lost. ``None`` is a
+            fifth of the rows first fitted, and at least 365, so that flood rules outlast a dry
+            season at any time step.
+        ridge: The penalty on a new rule's departure from the rule that it copies.
+        forgetting: The weight that a rule's past keeps each time that it fires alone.
+    """
+
+    width: float = 1.0
+    novelty: float = 0.4
+    similarity: float = 0.8
+    half_life: float | None = None
+    ridge: float = 10.0
+    forgetting: float = 1.0
+
+    _family = GSETSK
+    _auto_inputs = (4, 3)
+
+    def _from_data(self, x: Tensor) -> dict[str, Any]:
+        return {"half_life": max(_YEAR, len(x) / 5)} if self.half_life is None else {}

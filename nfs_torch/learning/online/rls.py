@@ -1,0 +1,105 @@
+"""Recursive least squares with forgetting, for the equations of any fixed TSK or ANFIS layer."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.features.samples import Samples, evaluate
+from nfs_torch.fuzzy import TSK
+from nfs_torch.learning.learner import History, Learner
+from nfs_torch.learning.losses import Loss, mse
+from nfs_torch.learning.online.memory import Memory, as_rows, require_within
+
+_CHUNK = 8192  # rows whose firing strengths are held at once
+
+
+@dataclass(kw_only=True, eq=False)
+class Corrections(Memory):
+    """A fixed layer, and for each of its rules a running fit to the layer's errors.
+
+    A least-squares fit leaves errors that no rule can explain, so zero corrections are exactly
+    where the recursion would stand after the rows on which the layer was trained.
+    """
+
+    fixed: TSK
+    forgetting: float
+
+    @classmethod
+    def of(cls, layer: TSK, forgetting: float, ridge: float, x: Tensor | None = None) -> Self:
+        """Start from a copy of a layer, trusting it as much as its training inputs ``x`` merit."""
+        require_within(0, 1, forgetting=forgetting)
+        require_within(0, np.inf, ridge=ridge)
+        rules, _, terms = shape = layer.consequent.coefficients.shape
+        state = {"theta": np.zeros(shape), "cov": np.tile(np.eye(terms) / ridge, (rules, 1, 1))}
+        memory = cls(fixed=copy.deepcopy(layer).double().cpu(), forgetting=forgetting, state=state)
+        if x is not None:
+            memory.run(x, evaluate(memory.fixed, x))
+        return memory
+
+    @torch.no_grad()
+    def run(self, x: Tensor, y: Tensor) -> Tensor:
+        from nfs_torch.learning.online.loops.common import run
+
+        predicted = []
+        for rows, target in zip(x.split(_CHUNK), y.split(_CHUNK), strict=True):
+            fixed, terms = self.fixed(rows), self.fixed.consequent.terms(rows.mT).mT
+            data = map(as_rows, (self.fixed.firing_strengths(rows), terms, target - fixed))
+            correction = run(*data, *self._tables("theta", "cov"), float(self.forgetting))
+            predicted.append(fixed + torch.from_numpy(correction))
+        return torch.cat(predicted)
+
+    def layer(self) -> TSK:
+        coefficients = self.fixed.consequent.coefficients.detach().numpy() + self.state["theta"]
+        layer = self._tsk(copy.deepcopy(self.fixed.antecedent), coefficients, self.fixed.order)
+        layer.fallback = self.fixed.fallback
+        return layer
+
+
+@dataclass(frozen=True)
+class RLS(Learner):
+    """One pass of weighted recursive least squares over a TSK or ANFIS layer's equations.
+
+    The sets stay as they are. Every rule starts as the global linear model, and then learns each
+    row, and forgets, in proportion to its share of that row's output.
+
+    Attributes:
+        forgetting: The weight that the past keeps at each step; 1 forgets nothing.
+        ridge: The penalty on a rule's departure from where it started.
+
+    Example:
+        >>> from nfs_torch import ANFIS
+        >>> x = torch.linspace(-2, 2, 400)[:, None]
+        >>> layer = ANFIS(1, n_sets=9)
+        >>> _ = RLS(ridge=0.01).fit(layer, (x, x.sin()))
+        >>> bool((layer(x) - x.sin()).abs().max() < 0.05)
+        True
+    """
+
+    forgetting: float = 1.0
+    ridge: float = 30.0
+    only_squared_error: ClassVar[bool] = True
+
+    def fit(
+        self,
+        model: nn.Module,
+        train: tuple[Any, Tensor],
+        validation: tuple[Any, Tensor] | None = None,
+        loss: Loss = mse,
+        **schedule: Any,
+    ) -> History:
+        *front, layer = model if isinstance(model, nn.Sequential) else [model]
+        if not isinstance(layer, TSK) or layer.stack_size:
+            raise ValueError("the rls learner needs one TSK or ANFIS layer")
+        x, y = Samples(*train).take(~train[1].isnan().any(1))
+        rows, y = evaluate(nn.Sequential(*front), x).double().cpu(), y.double().cpu()
+        terms, coefficients = layer.consequent.terms(rows.mT), layer.consequent.coefficients
+        gram = terms @ terms.mT + 1e-6 * torch.eye(len(terms))
+        coefficients.data.copy_(torch.linalg.solve(gram, terms @ y).mT)
+        memory = Corrections.of(layer, self.forgetting, self.ridge)
+        memory.run(rows, y)
+        coefficients.data.copy_(memory.layer().consequent.coefficients.data)
+        return History(1, torch.tensor(1), torch.empty(0), {})

@@ -1,0 +1,120 @@
+"""SaFIN (Tung, Quek and Guan, 2011): a Mamdani system whose sets and rules come from the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nfs_torch.features.samples import Samples
+from nfs_torch.fuzzy import Gaussian, Mamdani
+from nfs_torch.fuzzy.numerics import require_counts
+from nfs_torch.learning.online.layers import OnlineMamdani
+from nfs_torch.learning.online.memory import (
+    EvolvingRules,
+    bounds,
+    require_within,
+    shared_sets,
+    to_unit,
+)
+
+_TAIL = 6  # widths beyond an output set's center, where the layer's output range ends
+_MOST_POINTS = 20_000
+
+
+@dataclass(kw_only=True, eq=False)
+class SaFIN(EvolvingRules):
+    """The rule base of :class:`~nfs_torch.SaFINRegressor`, with the published settings."""
+
+    alpha: float = 0.2
+    beta: float = 0.6
+    forgetting: float = 1.0
+    lr: float = 0.05
+    max_epochs: int = 100
+    max_sets: int = 30
+
+    def run(self, x: Tensor, y: Tensor) -> Tensor:
+        from nfs_torch.learning.online.loops import safin
+
+        seen, target = self._scaled(x, y)
+        knobs = map(float, (self.alpha, self.beta, self.forgetting, self.lr))
+        tables = self._sets(), *self._tables("rules", "votes")
+        predicted, self.state["rules"], self.state["votes"] = safin.run(
+            seen, np.hstack([seen, target]), target, *tables, *knobs
+        )
+        low, span = self.state["bounds"][:, seen.shape[1] :]
+        return torch.from_numpy(predicted * span + low)
+
+    def layer(self) -> Mamdani:
+        (low, span), rules = self.state["bounds"][..., None], self.state["rules"]
+        centers, widths = self.state["centers"] * span + low, self.state["widths"] * span
+        inputs = len(self.state["chosen"])
+        owners = np.arange(len(centers)).repeat(self.max_sets)
+        numbers = rules[:, :inputs] + self.max_sets * np.arange(inputs)
+        antecedent = self._focus(shared_sets(owners, centers.ravel(), widths.ravel(), numbers))
+        with torch.random.fork_rng([]):
+            return OnlineMamdani(
+                antecedent.in_features,
+                rules.shape[1] - inputs,
+                defuzzifier="area_weighted",
+                antecedent=antecedent,
+                memory=self,
+                **_conclusions(centers[inputs:], widths[inputs:], rules[:, inputs:]),
+            )
+
+    def _start(self, x: Tensor, y: Tensor, validation: Samples | None) -> None:
+        from nfs_torch.learning.online.loops import safin
+
+        require_within(0, 1, forgetting=self.forgetting)
+        require_within(0, 0.99, beta=self.beta)
+        require_within(0, self.beta, alpha=self.alpha)
+        require_within(0, np.inf, lr=self.lr)
+        require_counts(max_sets=self.max_sets, max_epochs=self.max_epochs or 1)
+        self.state["bounds"] = bounds(np.hstack([self._seen(x), y]))
+        values = np.hstack(self._scaled(x, y))
+        variables = values.shape[1]
+        self.state |= {name: np.ones((variables, self.max_sets)) for name in ("centers", "widths")}
+        self.state["counts"] = np.zeros(variables, np.int64)
+        safin.clip(values, self._sets(), float(self.alpha), float(self.beta))
+        none = np.zeros((0, variables), np.int64), np.zeros((0, y.shape[1], self.max_sets))
+        tables = safin.vote(values, self._sets(), *none, float(self.forgetting))
+        self.state["rules"], self.state["votes"] = tables
+        self._tune(self._scaled(x, y), self._scaled(*(validation or (x, y))))
+
+    def _tune(self, train: tuple[np.ndarray, ...], judge: tuple[np.ndarray, ...]) -> None:
+        """Descend on the rows in a shuffled order, and keep the epoch that ``judge`` likes best."""
+        from nfs_torch.learning.online.loops.safin import infer
+
+        sets, rules = self._sets(), self.state["rules"]
+        shuffle, least = np.random.default_rng(0), np.inf
+        for epoch in range(self.max_epochs + 1):
+            if epoch:
+                order = shuffle.permutation(len(train[0]))
+                infer(train[0][order], train[1][order], sets, rules, float(self.lr))
+            if (error := np.square(infer(*judge, sets, rules, 0.0) - judge[1]).sum()) < least:
+                least, self.state["centers"], self.state["widths"] = error, *map(np.copy, sets[:2])
+
+    def _sets(self) -> tuple[np.ndarray, ...]:
+        return tuple(self._tables("centers", "widths", "counts"))
+
+    def _scaled(self, x: Any, y: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        of_inputs, of_outputs = np.hsplit(self.state["bounds"], [len(self.state["chosen"])])
+        return to_unit(self._seen(x), of_inputs), to_unit(y, of_outputs)
+
+
+def _conclusions(centers: np.ndarray, widths: np.ndarray, named: np.ndarray) -> dict[str, Any]:
+    """A Mamdani layer's output side, on which weighting by area is weighting by width."""
+    used = [np.unique(column) for column in named.T]
+    used = [sets[row[sets].argsort()] for sets, row in zip(used, centers, strict=True)]
+    count = max(map(len, used))
+    table = np.stack([np.pad(sets, (0, count - len(sets)), "edge") for sets in used])
+    centers, widths = (np.take_along_axis(values, table, 1) for values in (centers, widths))
+    low, high = (centers - _TAIL * widths).min(1), (centers + _TAIL * widths).max(1)
+    points = 2.5 * ((high - low) / widths.min(1)).max()  # the quadrature is then exact
+    return {
+        "output_sets": Gaussian(torch.tensor(centers), torch.tensor(widths / np.sqrt(2))),
+        "output_range": np.stack([low, high], 1),
+        "conclusions": (named[..., None] == table).argmax(-1) + 1,
+        "points": int(min(points, _MOST_POINTS)) + 1,
+    }
