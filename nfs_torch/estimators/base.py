@@ -36,6 +36,7 @@ class Estimator(BaseEstimator):
         module_: The fitted layer or network. It works on standardised inputs and targets.
         model_: The whole model in the user's units, on the CPU: an ``nn.Sequential`` of the
             input scaling, ``module_`` and the head.
+        input_range_: The lowest and highest training value of each flat input, ``(inputs, 2)``.
         reads: Which columns a :class:`~nfs_torch.Forecaster` gives it: ``"inputs"``,
             ``"target"`` or ``"season"``.
     """
@@ -75,6 +76,8 @@ class Estimator(BaseEstimator):
                 whole, (train, validation) = train, self._hold_out(train)
             flat = train.x if front is None else evaluate(front, train.x)
             scaling = Standardize.fit(flat)
+            if isinstance(flat, Tensor):
+                self.input_range_ = torch.stack([flat.amin(0), flat.amax(0)], -1)
             head = self._make_head(train.y)
             stages = nn.Sequential(*([scaling] if front is None else [front, scaling]))
             learns = self._learns_front() and any(p.requires_grad for p in stages.parameters())

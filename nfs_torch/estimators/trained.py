@@ -1,5 +1,6 @@
 """Estimators whose module a learner trains."""
 
+from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,13 @@ from torch import nn
 from nfs_torch.estimators.base import Estimator, Problem, Regressor, settings
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy.numerics import choose
-from nfs_torch.learning import LEARNERS, Gradient, Learner
+from nfs_torch.learning import LEARNERS, Gradient, History, Learner, Population
+from nfs_torch.learning.heads import Head
+from nfs_torch.learning.jobs import Job
 from nfs_torch.learning.losses import WHOLE_RECORD, mse
+
+Training = Generator[Job, Any, None]
+"""Yields the jobs that train one module, and is sent the history of each."""
 
 _FINE_TUNING = Gradient(lr=0.002, batch_size=256)
 
@@ -28,43 +34,69 @@ class TrainedEstimator(Estimator):
     max_epochs: int
     patience: int
     device: str
+    history_: History
 
     def _build(self, problem: Problem) -> nn.Module:
         raise NotImplementedError
 
     def _learner(self) -> Learner:
-        named = not isinstance(self.learner, Learner)
-        return choose("learner", self.learner, LEARNERS)() if named else self.learner  # type: ignore[arg-type,return-value]
+        if isinstance(self.learner, Learner):
+            return self.learner
+        return choose("learner", self.learner, LEARNERS)()
 
     def _learns_front(self) -> bool:
-        return self.dtype.itemsize == 8
+        return self.dtype.itemsize == 8 and not isinstance(self._learner(), Population)
 
     def _fit_module(self, problem: Problem) -> nn.Module:
-        learner = self._learner()
-        module, head = self._build(problem), problem.head
+        return problem.schedule.pop("turn", train_alone)(self, problem)  # see fit_together
+
+    def _training(self, module: nn.Module, problem: Problem) -> Training:
+        learner, head = self._learner(), problem.head
         model = nn.Sequential(*problem.stages, module) if len(problem.stages) else module
         settings = {"max_epochs": self.max_epochs, "patience": self.patience, "device": self.device}
         settings |= problem.schedule
-        if learner.only_squared_error:
+        is_squared = head.width == 1 and head.point_loss in ("mse", "nse")
+        if learner.only_squared_error or (isinstance(learner, Population) and head.width > 1):
 
             def stand_in(samples: Samples | None) -> Any:
                 return samples and Samples(samples.x, head.stand_in(samples.y))
 
             train, validation = stand_in(problem.train), stand_in(problem.validation)
-            self.history_ = learner.fit(model, train, validation, mse, **settings)
-            if head.width == 1 and head.point_loss in ("mse", "nse"):
-                if problem.whole is not None:
-                    learner.refit(model, problem.whole, self.history_)
-                return module
-            learner = _FINE_TUNING
-            if settings.get("checkpoint"):
-                settings["checkpoint"] = f"{settings['checkpoint']}.tuning"
-        if isinstance(learner, Gradient) and head.point_loss in WHOLE_RECORD:
-            learner = replace(
-                learner, batch_size=learner.batch_size and max(learner.batch_size, 512)
-            )
-        self.history_ = learner.fit(model, problem.train, problem.validation, head.loss, **settings)
-        return module
+            history = yield Job(learner, model, train, validation, mse, settings)
+            if not is_squared:
+                if settings.get("checkpoint"):
+                    settings = settings | {"checkpoint": f"{settings['checkpoint']}.tuning"}
+                yield _on_own_loss(_FINE_TUNING, model, problem, settings)
+        else:
+            history = yield _on_own_loss(learner, model, problem, settings)
+        if is_squared and problem.whole is not None:
+            learner.refit(model, problem.whole, history)
+
+
+def train_alone(estimator: TrainedEstimator, problem: Problem) -> nn.Module:
+    """Build an estimator's module and run its jobs one after another."""
+    module = estimator._build(problem)
+    training, history = estimator._training(module, problem), None
+    while True:
+        try:
+            job = training.send(history)
+        except StopIteration:
+            return module
+        estimator.history_ = history = job.run()
+
+
+def _on_own_loss(learner: Learner, model: nn.Module, problem: Problem, schedule: dict) -> Job:
+    head = problem.head
+    if isinstance(learner, Gradient) and head.point_loss in WHOLE_RECORD:
+        learner = replace(learner, batch_size=learner.batch_size and max(learner.batch_size, 512))
+    data = problem.train, problem.validation
+    if type(head) is Head and head.point_loss == "mse":
+        return Job(learner, model, *data, mse, schedule)
+    threshold = getattr(head, "threshold", None)
+    key: tuple = type(head), head.point_loss, threshold
+    if head.point_loss == "kge" or threshold is not None:  # these losses know the targets' units
+        key += (*head.mean.tolist(), *head.scale.tolist())
+    return Job(learner, model, *data, head.loss, schedule, key)
 
 
 @settings

@@ -51,14 +51,35 @@ Inputs = Tensor | Windows
 
 
 class Samples(NamedTuple):
-    """Inputs and their targets ``(rows, outputs)``, in which NaN marks a missing target."""
+    """Inputs and their targets ``(rows, outputs)``, in which NaN marks a missing target.
+
+    Where each model of a stack has its own data, both parts have the stack's axis first.
+    """
 
     x: Inputs
     y: Tensor
 
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return self.y.shape[-2]
+
     def take(self, rows: Any) -> "Samples":
-        """The chosen rows."""
+        """The chosen rows. An index ``(models, rows)`` gives each model of a stack its own."""
+        if self.y.ndim == 3:
+            own = isinstance(rows, Tensor) and rows.ndim == 2
+            models = torch.arange(len(rows), device=rows.device)[:, None] if own else slice(None)
+            rows = models, rows
         return Samples(self.x[rows], self.y[rows])
+
+    def complete(self) -> "Samples":
+        """The rows that have all of their targets."""
+        if self.y.is_meta or not (missing := self.y.isnan().any(-1)).any():
+            return self
+        missing = missing.reshape(-1, self.rows)
+        if (missing != missing[0]).any():
+            raise ValueError("the models of a stack must lack their targets in the same rows")
+        return self.take(~missing[0])
 
     def to(self, *args: Any) -> "Samples":
         """Move or cast both parts, as ``Tensor.to`` does."""
@@ -66,13 +87,15 @@ class Samples(NamedTuple):
 
     def batches(self, size: int) -> list["Samples"]:
         """Consecutive views of at most ``size`` rows."""
-        if len(self.y) <= size:
+        if self.rows <= size:
             return [self]
-        return [self.take(slice(start, start + size)) for start in range(0, len(self.y), size)]
+        return [self.take(slice(start, start + size)) for start in range(0, self.rows, size)]
 
 
 def evaluate(model: torch.nn.Module, x: Inputs, batch_size: int = 8192) -> Tensor:
     """A model's output for all rows, without a gradient and in bounded memory."""
     starts = range(0, max(len(x), 1), batch_size)
     with torch.no_grad():
+        if getattr(model, "stack_size", None):  # its data may have the stack's axis first
+            return model(x)
         return torch.cat([model(x[start : start + batch_size]) for start in starts], -2)

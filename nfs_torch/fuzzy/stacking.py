@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 M = TypeVar("M", bound=nn.Module)
+
+_CPU_STACK = 2**18
+_GPU_STACK = 2**25
 
 
 def stack(models: Sequence[M]) -> M:
@@ -23,8 +26,8 @@ def stack(models: Sequence[M]) -> M:
     """
     if not models or getattr(models[0], "stack_size", "unsupported") is not None:
         raise ValueError("stack takes one or more fuzzy layers that are not stacks themselves")
-    structure = _structure(models[0])
-    if any(_structure(model) != structure for model in models[1:]):
+    shared = structure(models[0])
+    if any(structure(model) != shared for model in models[1:]):
         raise ValueError(
             "only layers with the same sizes, operators and rule tables can be stacked"
         )
@@ -41,6 +44,20 @@ def unstack(model: M) -> list[M]:
     return [_rebuilt(model, None, lambda name, i=i: state[name][i].clone()) for i in range(size)]
 
 
+def repeat(model: M, count: int) -> M:
+    """A stack of ``count`` copies of one layer."""
+    state = model.state_dict()
+    return _rebuilt(model, count, lambda name: torch.stack([state[name]] * count))
+
+
+def members_per_chunk(like: Tensor, elements_per_member: int) -> int:
+    """How many models to stack when each has that many rules times rows.
+
+    On a CPU, a stack that outgrows the cache is slower for each member.
+    """
+    return max(1, (_CPU_STACK if like.is_cpu else _GPU_STACK) // elements_per_member)
+
+
 def _rebuilt(template: M, size: int | None, value_of: Any) -> M:
     model = copy.deepcopy(template)
     for name, tensor in model.state_dict(keep_vars=True).items():
@@ -52,7 +69,7 @@ def _rebuilt(template: M, size: int | None, value_of: Any) -> M:
     return model
 
 
-def _structure(model: nn.Module) -> list[Any]:
+def structure(model: nn.Module) -> list[Any]:
     """All that members of a stack must share: everything but their floating-point values."""
     settings = [
         (type(module), [(k, repr(v)) for k, v in vars(module).items() if _is_setting(k)])

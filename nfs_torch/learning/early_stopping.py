@@ -19,8 +19,7 @@ class EarlyStopping:
     ) -> None:
         self.patience = patience
         own = [choice for choice in choices if choice.ndim >= loss.ndim]
-        learnt = [p for p in model.parameters() if p.requires_grad]
-        self.live = [t.detach() for t in (*learnt, *_statistics(model), *own)]
+        self.live = [t.detach() for t in (*model.parameters(), *_statistics(model), *own)]
         self.best = [tensor.clone() for tensor in self.live]
         self.best_loss = loss.nan_to_num(torch.inf, torch.inf)
         self.best_epoch = torch.zeros_like(loss, dtype=torch.long)

@@ -1,5 +1,6 @@
 """Jang's hybrid rule: least squares for the consequents, backpropagation for the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,10 +10,11 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import rows_per_chunk
-from nfs_torch.learning.gradient import OptimizerChoice, make_optimizer
-from nfs_torch.learning.learner import History, Learner, Procedure
-from nfs_torch.learning.least_squares import ConsequentFit, Data
+from nfs_torch.learning.gradient import OptimizerChoice, make_optimizer, seed_epoch
+from nfs_torch.learning.learner import History, Learner, Procedure, Seed
+from nfs_torch.learning.least_squares import ConsequentFit
 from nfs_torch.learning.losses import Loss
+from nfs_torch.learning.ranks import RANKS
 
 _CHEAP_CHOICE = 400  # unknowns; choosing the ridge costs about fifteen solves
 
@@ -22,7 +24,8 @@ class Hybrid(Learner):
     """Each epoch takes one full-batch step on the sets and then solves for the consequents.
 
     It minimises the squared error of a TSK or ANFIS layer, alone or last in an ``nn.Sequential``.
-    Rows with a missing target are left out.
+    Rows with a missing target are left out. For a stack, ``lr`` and ``ridge`` may hold a number for
+    each model.
 
     Attributes:
         lr: The learning rate of the sets.
@@ -40,19 +43,19 @@ class Hybrid(Learner):
         True
     """
 
-    lr: float = 0.05
-    ridge: float | str = "auto"
+    lr: float | Sequence[float] = 0.05
+    ridge: float | Sequence[float] | str = "auto"
     optimizer: OptimizerChoice = "adam"
     only_squared_error: ClassVar[bool] = True
 
     def start(
-        self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int
+        self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Seed
     ) -> Procedure:
-        return _Alternation(self, model, train, validation)
+        return _Alternation(self, model, train, validation, seed)
 
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
         front, layer = _split(model)
-        x, y = _complete(samples)
+        x, y = samples.complete()
         ridges = {name: ridge.to(y.device) for name, ridge in history.choices.items()}
         fit = ConsequentFit(layer, (evaluate(front, x), y), None, ridges["linear_ridge"])
         fit.solve(ridges["ridge"])
@@ -60,21 +63,26 @@ class Hybrid(Learner):
 
 class _Alternation(Procedure):
     def __init__(
-        self, settings: Hybrid, model: nn.Module, train: Samples, validation: Samples | None
+        self,
+        settings: Hybrid,
+        model: nn.Module,
+        train: Samples,
+        validation: Samples | None,
+        seed: Seed,
     ) -> None:
         front, layer = _split(model)
-        self.fixed_ridge = _as_ridge(settings.ridge, train.y.device)
-        self.model, self.front, self.layer = model, front, layer
-        self.train = _complete(train)
-        self.validation = None if validation is None else _complete(validation)
-        if not len(self.train.y):
-            raise ValueError("the hybrid learner found no row with all of its targets")
+        self.fixed_ridge = as_ridge(settings.ridge, train.y.device)
+        self.model, self.front, self.layer, self.seed = model, front, layer, seed
+        self.train, self.validation = train.complete(), validation
         solved = layer.consequent.coefficients
         self.parameters = [p for p in model.parameters() if p.requires_grad and p is not solved]
         self.optimizer = make_optimizer(settings.optimizer, self.parameters, settings.lr)
         self.front_learns = any(p.requires_grad for p in self.front.parameters())
         width = (layer.antecedent.scratch + layer.in_features) * (layer.stack_size or 1)
-        self.batches = self.train.batches(4 * rows_per_chunk(train.y, width))
+        self.ranks = RANKS.get()
+        own = self.train.take(self.ranks.share(self.train.rows))
+        self.batches = own.batches(4 * rows_per_chunk(train.y, width))
+        self.count = self.train.rows * train.y.shape[-1]
         self.fit = self._prepare(None)
         ridge = self.fit.solve(self.fixed_ridge)
         each = solved.shape[:-3]
@@ -85,6 +93,8 @@ class _Alternation(Procedure):
         return {"ridge": self.ridge, "linear_ridge": self.linear_ridge}
 
     def epoch(self, number: int) -> None:
+        if self.front_learns:
+            seed_epoch(self.seed, number)
         if self.parameters:
             self.optimizer.step(self._backward)
         first = 4 if self.fit.unknowns <= _CHEAP_CHOICE else 64
@@ -95,22 +105,22 @@ class _Alternation(Procedure):
         self.ridge.copy_(self.fit.solve(self.fixed_ridge if choose else self.ridge))
 
     def _prepare(self, linear_ridge: Tensor | None) -> ConsequentFit:
-        def encoded(samples: Samples) -> Data:
-            return evaluate(self.front, samples.x, 2**20), samples.y
+        def encoded(samples: Samples) -> Samples:
+            return Samples(evaluate(self.front, samples.x, 2**20), samples.y)
 
-        held_out = self.validation if linear_ridge is None else None
-        validation = encoded(held_out) if held_out is not None and len(held_out.y) else None
-        return ConsequentFit(self.layer, encoded(self.train), validation, linear_ridge)
+        held_out = encoded(self.validation) if self.validation and linear_ridge is None else None
+        return ConsequentFit.on(self.layer, encoded(self.train), held_out, linear_ridge)
 
     def _backward(self) -> Any:
         for parameter in self.parameters:
             parameter.grad = None
-        total = None
+        total: Any = None
         for batch in self.batches:
-            loss = (self.model(batch.x) - batch.y).square().sum() / self.train.y.numel()
+            loss = (self.model(batch.x) - batch.y).square().sum() / self.count
             loss.backward(inputs=self.parameters)
             total = loss.detach() if total is None else total + loss.detach()
-        return total
+        self.ranks.sum_gradients(self.parameters)
+        return self.ranks.sum(total)
 
 
 def _split(model: nn.Module) -> tuple[nn.Sequential, TSK]:
@@ -123,15 +133,11 @@ def _split(model: nn.Module) -> tuple[nn.Sequential, TSK]:
     return nn.Sequential(*front), layer
 
 
-def _as_ridge(ridge: float | str, device: torch.device) -> Tensor | None:
-    if ridge == "auto":
+def as_ridge(ridge: float | Sequence[float] | str, device: torch.device) -> Tensor | None:
+    """A learner's ``ridge`` setting as a tensor, or ``None`` for ``"auto"``."""
+    if isinstance(ridge, str) and ridge == "auto":
         return None
-    if isinstance(ridge, str) or not ridge >= 0:
+    values = torch.tensor(torch.nan if isinstance(ridge, str) else ridge, dtype=torch.float64)
+    if not (values.isfinite() & (values >= 0)).all():
         raise ValueError(f"ridge must be 'auto' or a number of at least 0, got {ridge!r}")
-    return torch.tensor(max(ridge, 1e-13), dtype=torch.float64, device=device)
-
-
-def _complete(samples: Samples) -> Samples:
-    if samples.y.is_meta or not samples.y.isnan().any():
-        return samples
-    return samples.take(~samples.y.isnan().any(-1))
+    return values.clamp_min(1e-13).to(device)

@@ -1,5 +1,6 @@
 """What a learner is, and the settings of a run that are the same for all of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,6 +11,9 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning.losses import Loss, mse
+
+Seed = int | Sequence[int]
+"""A seed, or one for each model of a stack."""
 
 
 @dataclass(frozen=True)
@@ -26,18 +30,23 @@ class Schedule:
             If it exists, training resumes from it.
         checkpoint_seconds: See ``checkpoint``.
         progress: Whether to show a progress bar on a terminal.
+        processes: How many processes on each machine share the fit, with one GPU each if there
+            are GPUs. Lightning's DDP starts them by running the script again.
+        nodes: How many machines do.
     """
 
     max_epochs: int = 100
     patience: int = 20
     device: str = "auto"
-    seed: int = 0
+    seed: Seed = 0
     checkpoint: str | Path | None = None
     checkpoint_seconds: float = 10.0
     progress: bool = False
+    processes: int = 1
+    nodes: int = 1
 
     def __post_init__(self) -> None:
-        require_counts(patience=self.patience)
+        require_counts(patience=self.patience, processes=self.processes, nodes=self.nodes)
         if self.max_epochs != 0:
             require_counts(max_epochs=self.max_epochs)
 
@@ -62,11 +71,18 @@ class History:
 class Procedure:
     """One learner at work on one model. No method makes the host wait for the device."""
 
-    optimizer: torch.optim.Optimizer
+    optimizer: Any
 
     def choices(self) -> dict[str, Tensor]:
         """Tensors, updated in place, that checkpoints and early stopping keep with the model."""
         return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint must hold besides the model, the optimiser and the choices."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Resume from :meth:`state_dict`."""
 
     def epoch(self, number: int) -> None:
         """Make one pass over the training rows; ``number`` counts from 1."""
@@ -84,7 +100,7 @@ class Learner:
     only_squared_error: ClassVar[bool] = False
 
     def start(
-        self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int
+        self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Any
     ) -> Procedure:
         """Prepare to train a model that is already on the samples' device."""
         raise NotImplementedError
@@ -101,7 +117,8 @@ class Learner:
 
         Args:
             model: The model.
-            train: Inputs, and targets ``(rows, outputs)``.
+            train: Inputs, and targets ``(rows, outputs)``. With the axis of a stack first, each of
+                its models has its own.
             validation: Held-out inputs and targets, for early stopping.
             loss: What to minimise.
             **schedule: Fields of :class:`Schedule`.
@@ -113,6 +130,12 @@ class Learner:
 
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
         """After :meth:`fit`, let the model also learn from the held-out rows, if that is safe."""
+
+
+def require_finite(model: nn.Module) -> None:
+    """Raise a ``ValueError`` if training has left a parameter that is NaN or infinite."""
+    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+        raise ValueError("training diverged; try a lower lr or a larger ridge")
 
 
 def resolve_device(name: str) -> torch.device:

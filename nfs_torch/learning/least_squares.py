@@ -3,19 +3,21 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
-from nfs_torch.learning.normal_equations import Factors, normal_equations
+from nfs_torch.learning.normal_equations import Factors, normal_equations, take_rows
 from nfs_torch.learning.ridge import choose_ridge, exact_rows
 
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
 
 Data = tuple[Tensor, Tensor]
-"""Inputs ``(rows, inputs)`` and targets ``(rows, outputs)``."""
+"""Inputs ``(rows, inputs)`` and targets ``(rows, outputs)``, perhaps after a stack's axis."""
 
 
 class LinearFit:
@@ -46,31 +48,32 @@ class LinearFit:
     ) -> None:
         self.x, y = (part.detach().double().mT.contiguous() for part in train)
         self.held_out = validation and [part.detach().double().mT for part in validation]
-        self._width = len(self.x) if slopes else 0
-        mean, deviation = moments(self.x[: self._width], -1) if slopes else (y[:0, 0], y[:0, 0])
+        self._width = self.x.shape[-2] if slopes else 0
+        mean, deviation = moments(self.x, -1) if slopes else (y[..., :0, 0], y[..., :0, 0])
         # Maps [x, 1] to the standardised terms, so coefficients are easily mapped back.
-        self.basis = torch.block_diag(torch.diag(1 / deviation), y.new_ones(1, 1))
-        self.basis[:-1, -1] = -mean / deviation
+        self.basis = torch.nn.functional.pad(1 / deviation, (0, 1), value=1.0).diag_embed()
+        self.basis[..., :-1, -1] = -mean / deviation
         terms = self.terms(self.x, self.basis)
-        self._risk = terms.square().sum(0)
+        self._risk = terms.square().sum(-2)
         offset = y.mean(-1, keepdim=True)
-        terms[-1] = _FREE_INTERCEPT
+        terms[..., -1, :] = _FREE_INTERCEPT
         free = self.basis.clone()
-        free[-1] *= _FREE_INTERCEPT
+        free[..., -1, :] *= _FREE_INTERCEPT
         held_out = self.held_out and (
             [self.terms(self.held_out[0], free)],
             self.held_out[1] - offset,
         )
         solution, self.ridge = self.solve(
-            lambda rows: [terms[:, rows]], y - offset, ridge, held_out
+            lambda rows: [take_rows(terms, rows)], y - offset, ridge, held_out
         )
         self.coefficients = free.mT @ solution
-        self.coefficients[-1] += offset[:, 0]
+        self.coefficients[..., -1, :] += offset[..., 0]
         self.residual = y - offset - solution.mT @ terms
 
     def terms(self, x: Tensor, basis: Tensor) -> Tensor:
         """The linear functions in the rows of ``basis``, at ``x (inputs, rows)``."""
-        return torch.addmm(basis[:, -1:], basis[:, :-1], x[: self._width])
+        add_product = torch.addmm if x.ndim == 2 else torch.baddbmm
+        return add_product(basis[..., -1:], basis[..., :-1], x[..., : self._width, :])
 
     @cached_property
     def _by_risk(self) -> Tensor:
@@ -118,10 +121,26 @@ class ConsequentFit:
         if layer.order == 1 and len(chosen) < layer.in_features:
             prediction = linear.coefficients.mT.clone()
             mean, deviation = moments(linear.terms(linear.x, prediction), -1)
-            prediction[:, -1] -= mean
-            self._basis = torch.cat([self._basis[[*chosen, -1]], prediction / deviation[:, None]])
+            prediction[..., -1] -= mean
+            kept = self._basis[..., [*chosen, -1], :]
+            self._basis = torch.cat([kept, prediction / deviation[..., None]], -2)
         self._terms = linear.terms(linear.x, self._basis)
-        self.unknowns = layer.n_rules * len(self._basis)
+        self.unknowns = layer.n_rules * self._basis.shape[-2]
+
+    @classmethod
+    def on(
+        cls,
+        layer: TSK,
+        train: Samples,
+        validation: Samples | None = None,
+        linear_ridge: Tensor | None = None,
+    ) -> Self:
+        """The fit to those of the flat samples that have all of their targets."""
+        fitted: Any = train.complete()
+        held_out: Any = validation and validation.complete()
+        if not fitted.rows:
+            raise ValueError("least squares found no row with all of its targets")
+        return cls(layer, fitted, held_out if held_out and held_out.rows else None, linear_ridge)
 
     @torch.no_grad()
     def solve(self, ridge: Tensor | None = None) -> Tensor:
@@ -129,13 +148,15 @@ class ConsequentFit:
         linear, held_out = self.linear, None
         if ridge is None and linear.held_out:
             stride = math.ceil(linear.held_out[0].shape[-1] / exact_rows(self.unknowns))
-            x, y = (part[:, ::stride] for part in linear.held_out)
+            x, y = (part[..., ::stride] for part in linear.held_out)
             factors = [*self.layer.strength_factors(x), linear.terms(x, self._basis)]
             held_out = factors, y - linear.terms(x, linear.coefficients.mT)
         solution, ridge = linear.solve(self._design, linear.residual, ridge, held_out)
-        local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT @ self._basis
-        self.layer.consequent.coefficients.copy_(local + linear.coefficients.mT)
+        local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT.flatten(-3, -2) @ self._basis
+        local = local.unflatten(-2, (self.layer.n_rules, -1))
+        self.layer.consequent.coefficients.copy_(local + linear.coefficients.mT.unsqueeze(-3))
         return ridge
 
     def _design(self, rows: Tensor | slice) -> Factors:
-        return [*self.layer.strength_factors(self.linear.x[:, rows]), self._terms[:, rows]]
+        strengths = self.layer.strength_factors(take_rows(self.linear.x, rows))
+        return [*strengths, take_rows(self._terms, rows)]

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from nfs_torch.fuzzy.consequents import split_factors
 from nfs_torch.fuzzy.numerics import kronecker, rows_per_chunk
+from nfs_torch.learning.ranks import RANKS, Ranks
 
 MAX_UNKNOWNS = 12_000
 _FIRST_CHUNK = 512  # rows, taken before the sizes are known
@@ -58,22 +59,27 @@ class NormalEquations:
 
 
 def normal_equations(design: Callable[[slice], Factors], target: Tensor) -> NormalEquations:
-    """Sum the equations over all rows.
+    """Sum the equations over all rows, of which each process of a distributed fit takes a share.
 
     Args:
         design: Gives the float64 factors of a slice of rows.
         target: Shape ``(*, outputs, rows)``.
     """
-    factors = design(slice(0, _FIRST_CHUNK))
+    rows, ranks = target.shape[-1], RANKS.get()
+    if rows < ranks.size:
+        ranks = Ranks()
+    own = ranks.share(rows)
+    first = slice(own.start, min(own.start + _FIRST_CHUNK, own.stop))
+    factors = design(first)
     sizes = tuple(factor.shape[-2] for factor in factors)
-    rows, columns = target.shape[-1], math.prod(sizes)
+    columns = math.prod(sizes)
     if min(rows, columns) > MAX_UNKNOWNS:
         raise ValueError(
             f"least squares for {columns:,} coefficients on {rows:,} rows is above the limit of "
             f"{MAX_UNKNOWNS:,} unknowns; use fewer rules, order=0 or the gradient learner"
         )
     if rows < columns:
-        factors = factors if rows <= _FIRST_CHUNK else design(slice(None))
+        factors = factors if first == slice(0, rows) else design(slice(None))
         gram = reduce(torch.mul, (factor.mT @ factor for factor in factors))
         return NormalEquations(gram, target.mT, rows, factors)
 
@@ -90,14 +96,15 @@ def normal_equations(design: Callable[[slice], Factors], target: Tensor) -> Norm
             return matrix @ matrix.mT, moments
         return _row_sums([_pairs(factor) for factor in factors]), moments
 
-    products, right = sums(factors, slice(0, _FIRST_CHUNK))
+    products, right = sums(factors, first)
     block = step * math.ceil(_BLOCK / step)
-    for start in range(_FIRST_CHUNK, rows, block):
-        factors = design(slice(start, start + block))
+    for start in range(first.stop, own.stop, block):
+        factors = design(slice(start, min(start + block, own.stop)))
         for at in range(0, factors[0].shape[-1], step):
             chunk = [factor[..., at : at + step] for factor in factors]
-            more = sums(chunk, slice(start + at, start + at + step))
+            more = sums(chunk, slice(start + at, start + at + chunk[0].shape[-1]))
             products, right = products.add_(more[0]), right.add_(more[1])
+    products, right = ranks.sum(products), ranks.sum(right)
     if not plain:
         where = _gram_index(sizes, target.device)
         products = products.index_select(-1, where).unflatten(-1, (columns, columns))
@@ -109,13 +116,19 @@ def project(factors: Factors, values: Tensor) -> Tensor:
     return _row_sums([*factors, values]).unflatten(-1, (-1, values.shape[-2]))
 
 
+def take_rows(values: Tensor, rows: Tensor | slice) -> Tensor:
+    """Some rows of ``(*, K, rows)``. An index ``(models, rows)`` gives each model its own."""
+    if isinstance(rows, slice) or rows.ndim == 1:
+        return values[..., rows]
+    return values.gather(-1, rows.unsqueeze(-2).expand(-1, values.shape[-2], -1))
+
+
 def _row_sums(factors: Factors) -> Tensor:
     """The Kronecker product summed over the rows, as one matrix product of its two halves."""
     size = math.prod(factor.shape[-2] for factor in factors)
     left, right = split_factors(factors[:-1], size // 4, 1)
-    return (left @ kronecker([factors[-1]] if right is None else [right, factors[-1]]).mT).flatten(
-        -2
-    )
+    right = factors[-1] if right is None else kronecker([right, factors[-1]])
+    return (left @ right.mT).flatten(-2)
 
 
 def _pairs(factor: Tensor) -> Tensor:

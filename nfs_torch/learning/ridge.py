@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.normal_equations import Factors, NormalEquations
+from nfs_torch.learning.normal_equations import Factors, NormalEquations, take_rows
 
 _CANDIDATES = (-13.0, 3.0, 49)  # powers of ten of the ridge over the largest eigenvalue, and count
 _BUDGET = 2**29  # multiplications spent on the leverage of single rows
@@ -54,11 +54,11 @@ def choose_ridge(
         left_out = errors(vectors, torch.zeros_like(target)) / (vectors.square() @ inverse).square()
         score = left_out.sum(-2)
     else:
-        rows = by_risk[: exact_rows(values.shape[-1])]
+        rows = by_risk[..., : exact_rows(values.shape[-1])]
         basis = kronecker(design(rows)).mT @ vectors
-        squares, leverage = errors(basis, target[..., rows]), basis.square() @ inverse
+        squares, leverage = errors(basis, take_rows(target, rows)), basis.square() @ inverse
         score = (squares / (1 - leverage).clamp_min(1e-9).square()).sum(-2)
-        if others := equations.rows - len(rows):
+        if others := equations.rows - rows.shape[-1]:
             explained = (
                 rotated.square().sum(-1, True) * inverse * (1 + ridges[..., None, :] * inverse)
             )

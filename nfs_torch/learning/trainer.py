@@ -18,6 +18,7 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -25,8 +26,9 @@ from torch import Tensor, nn
 
 from nfs_torch.features.samples import Samples, Windows, evaluate
 from nfs_torch.learning.early_stopping import EarlyStopping
-from nfs_torch.learning.learner import History, Learner, Schedule, resolve_device
+from nfs_torch.learning.learner import History, Learner, Schedule, require_finite, resolve_device
 from nfs_torch.learning.losses import Loss
+from nfs_torch.learning.ranks import RANKS, Ranks
 
 _ROUND_SECONDS = 0.1
 
@@ -44,26 +46,23 @@ def train_model(
         _check(samples)
     device, home, was_training = resolve_device(schedule.device), _device_of(model), model.training
     checkpoint = None if schedule.checkpoint is None else Path(schedule.checkpoint)
-    identity = checkpoint and _fingerprint(learner, model, train, validation, schedule.patience)
+    identity = None
+    if checkpoint:
+        loss_name = getattr(getattr(loss, "__self__", None), "point_loss", ""), loss
+        settings = learner, model, loss_name, schedule.patience, schedule.seed
+        identity = _fingerprint(settings, train, validation)
     with ExitStack() as exits:
         exits.callback(lambda: model.to(home).train(was_training))
         exits.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
         exits.enter_context(torch.enable_grad())
         exits.enter_context(torch.autocast(device.type, enabled=False))
         exits.enter_context(_quiet_lightning())
-        model.to(device)
-        train, validation = train.to(device), validation and validation.to(device)
+        exits.callback(RANKS.reset, RANKS.set(Ranks()))
         run = _Run(learner, model, train, validation, loss, schedule, identity)
         if schedule.progress:
             run.bar = exits.enter_context(_progress_bar())
             run.bar.add_task("training", total=schedule.max_epochs)
-        trainer = Trainer(
-            accelerator=device.type,
-            devices=1 if device.index is None else [device.index],
-            max_epochs=-1,
-            barebones=True,
-            plugins=[LightningEnvironment()],  # one process, even inside a SLURM job
-        )
+        trainer = Trainer(max_epochs=-1, barebones=True, **_placement(device, schedule))
         resume = checkpoint if checkpoint and checkpoint.exists() else None
         interrupt = signal.getsignal(signal.SIGINT)
         try:
@@ -74,7 +73,27 @@ def train_model(
             # Lightning answers Ctrl-C by ignoring further ones and ending the interpreter.
             signal.signal(signal.SIGINT, interrupt)
             raise KeyboardInterrupt from None
+    if not getattr(model, "stack_size", None):  # in a stack, one failure must spoil no other
+        require_finite(model)
     return run.history
+
+
+def _placement(device: torch.device, schedule: Schedule) -> dict[str, Any]:
+    if schedule.processes * schedule.nodes > 1:
+        shared = {"devices": schedule.processes, "num_nodes": schedule.nodes}
+        return {"accelerator": device.type, "strategy": _Summing(), **shared}
+    return {
+        "accelerator": device.type,
+        "devices": 1 if device.index is None else [device.index],
+        "plugins": [LightningEnvironment()],  # one process, even inside a SLURM job
+    }
+
+
+class _Summing(DDPStrategy):
+    """DDP without its wrapper, which allows one backward pass a step. Learners sum their own."""
+
+    def configure_ddp(self) -> None:
+        pass
 
 
 class _Run(LightningModule):
@@ -90,19 +109,30 @@ class _Run(LightningModule):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.model, self.validation, self.loss = model, validation, loss
-        self.schedule, self.identity = schedule, identity
-        self.procedure = learner.start(model.train(), train, validation, loss, schedule.seed)
-        self.choices = self.procedure.choices()
-        self.stopping = None
-        if validation is not None:
-            kept = self.choices.values()
-            self.stopping = EarlyStopping(model, kept, self._validate(), schedule.patience)
+        self.learner, self.model, self.samples, self.validation = learner, model, train, validation
+        self.loss, self.schedule, self.identity = loss, schedule, identity
         self.epochs = 0
+        self.stopping: EarlyStopping | None = None
         self.bar: Progress | None = None
         self.saved_at = time.monotonic()
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def setup(self, stage: str) -> None:
+        device, schedule = self.trainer.strategy.root_device, self.schedule
+        self.model.to(device).train()
+        self.ranks = Ranks(self.trainer.global_rank, self.trainer.world_size)
+        RANKS.set(self.ranks)
+        if self.ranks.size > 1:
+            for tensor in self.model.state_dict().values():
+                torch.distributed.broadcast(tensor, 0)
+        self.validation = self.validation and self.validation.to(device)
+        data = self.samples.to(device), self.validation
+        self.procedure = self.learner.start(self.model, *data, self.loss, schedule.seed)
+        self.choices = self.procedure.choices()
+        if self.validation is not None:
+            kept = self.choices.values()
+            self.stopping = EarlyStopping(self.model, kept, self._validate(), schedule.patience)
+
+    def configure_optimizers(self) -> Any:
         return self.procedure.optimizer
 
     def training_step(self, batch: Any) -> None:
@@ -114,7 +144,7 @@ class _Run(LightningModule):
             self.procedure.epoch(self.epochs)
             if self.stopping:
                 self.stopping.update(self._validate())
-            last = time.monotonic() > deadline
+            last = self._agreed(time.monotonic() > deadline)
             finished = self._finished(can_ask or last)
             if last:
                 break
@@ -127,7 +157,7 @@ class _Run(LightningModule):
 
     def on_train_epoch_end(self) -> None:
         due = time.monotonic() - self.saved_at >= self.schedule.checkpoint_seconds
-        if self.schedule.checkpoint is not None and (due or self.trainer.should_stop):
+        if self.schedule.checkpoint is not None and self._agreed(due or self.trainer.should_stop):
             self.trainer.save_checkpoint(self.schedule.checkpoint, weights_only=False)
             self.saved_at = time.monotonic()
 
@@ -145,6 +175,7 @@ class _Run(LightningModule):
             "identity": self.identity,
             "epochs": self.epochs,
             "choices": self.choices,
+            "procedure": self.procedure.state_dict(),
             "stopping": self.stopping and self.stopping.state_dict(),
         }
 
@@ -156,6 +187,7 @@ class _Run(LightningModule):
                 "delete it or name another checkpoint"
             )
         self.epochs = state["epochs"]
+        self.procedure.load_state_dict(state["procedure"])
         for name, choice in self.choices.items():
             choice.copy_(state["choices"][name])
         if self.stopping:
@@ -163,7 +195,13 @@ class _Run(LightningModule):
 
     def _finished(self, ask: bool) -> bool:
         out_of_patience = ask and self.stopping is not None and self.stopping.finished()
-        return out_of_patience or self.epochs >= self.schedule.max_epochs
+        return self._agreed(out_of_patience or self.epochs >= self.schedule.max_epochs)
+
+    def _agreed(self, wish: bool) -> bool:
+        """Whether any process wishes it. All must take the same turns, or they would deadlock."""
+        if self.ranks.size == 1:
+            return wish
+        return bool(self.ranks.sum(torch.tensor(int(wish), device=self.device)))
 
     def _validate(self) -> Tensor:
         assert self.validation is not None
@@ -174,7 +212,7 @@ class _Run(LightningModule):
 
 def _check(samples: Samples) -> None:
     x, y = samples
-    if y.ndim != 2 or len(x) != len(y) or not len(y):
+    if y.ndim not in (2, 3) or x.shape[: y.ndim - 1] != y.shape[:-1] or not y.numel():
         raise ValueError(f"targets must have shape ({len(x)}, outputs), got {(*y.shape,)}")
     values = x.series if isinstance(x, Windows) else x
     # A sum is finite only if all its terms are, and it needs no memory.
@@ -183,18 +221,17 @@ def _check(samples: Samples) -> None:
         raise ValueError(f"input column {int(bad.nonzero()[0])} holds NaN or infinity")
     if y.isinf().any():
         raise ValueError("the targets hold infinity")
+    if y.isnan().all():
+        raise ValueError("all of the training or validation targets are missing")
 
 
 def _device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 
 
-def _fingerprint(
-    learner: Learner, model: nn.Module, train: Samples, validation: Samples | None, patience: int
-) -> str:
+def _fingerprint(settings: object, train: Samples, validation: Samples | None) -> str:
     """Tells whether a checkpoint belongs to this run."""
-    settings = re.sub(r"0x[0-9a-f]+", "", f"{learner!r}{model!r}{patience}")
-    digest = hashlib.sha256(settings.encode())
+    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", repr(settings)).encode())
     for x, y in filter(None, (train, validation)):
         for tensor in (x.series, x.ends, y) if isinstance(x, Windows) else (x, y):
             digest.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy().data)

@@ -1,0 +1,2 @@
+_target_: nfs_torch.Population
+method: acor

@@ -1,0 +1,185 @@
+"""Training by a population optimiser, with each generation evaluated as one stack."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from nfs_torch.features.samples import Samples
+from nfs_torch.fuzzy import TSK
+from nfs_torch.fuzzy.numerics import choose, require_counts
+from nfs_torch.fuzzy.stacking import members_per_chunk, repeat
+from nfs_torch.fuzzy.system import FuzzySystem
+from nfs_torch.learning.gradient import Gradient
+from nfs_torch.learning.hybrid import Hybrid, as_ridge
+from nfs_torch.learning.learner import History, Learner, Procedure, Schedule
+from nfs_torch.learning.least_squares import ConsequentFit
+from nfs_torch.learning.losses import Loss, mse
+from nfs_torch.learning.swarms import SWARMS
+
+
+@dataclass(frozen=True)
+class Population(Learner):
+    """Searches a box around the model's present parameters. The loss needs no gradient.
+
+    Every generation runs, whatever the patience. Of the generations' champions, the one with the
+    least validation loss is kept, or the last if there are no validation rows.
+
+    Attributes:
+        method: ``"gbo"``, ``"pso"``, ``"de"``, ``"ga"``, ``"gwo"``, ``"woa"``, ``"bat"``,
+            ``"firefly"``, ``"iwo"``, ``"bees"``, ``"abc"`` or ``"acor"``.
+        size: The number of members. The first is the model as it stands.
+        generations: How many generations; ``None`` takes ``max_epochs``.
+        solve: Whether a TSK layer's consequents are solved for each candidate, or searched too.
+        ridge: As for :class:`Hybrid`. ``"auto"`` chooses it once, for the starting sets.
+        reach: How far each parameter may move, widths in their logarithm. ``None`` suits
+            standardised data: 1 for a fuzzy layer and 2 for any other model.
+        polish: The epochs of gradient training that follow, kept only if they help.
+        constants: New values for the method's constants, such as ``{"escape": 0.3}`` for GBO.
+
+    Example:
+        >>> x = torch.linspace(-1, 1, 50)[:, None]
+        >>> line = nn.Linear(1, 1)
+        >>> _ = Population("pso").fit(line, (x, 0.5 * x))
+        >>> round(line.weight.item(), 2)
+        0.5
+    """
+
+    method: str = "gbo"
+    size: int = 30
+    generations: int | None = None
+    _: KW_ONLY
+    solve: bool = True
+    ridge: float | str = "auto"
+    reach: float | None = None
+    polish: int = 0
+    constants: Mapping[str, float] | None = None
+
+    def start(
+        self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int
+    ) -> Procedure:
+        return _Search(self, model, train, validation, loss, seed)
+
+    def fit(
+        self,
+        model: nn.Module,
+        train: tuple[Any, Tensor],
+        validation: tuple[Any, Tensor] | None = None,
+        loss: Loss = mse,
+        **schedule: Any,
+    ) -> History:
+        generations = self.generations
+        if generations is None:
+            generations = Schedule(**schedule).max_epochs
+        require_counts(generations=generations, **{"polish": self.polish} if self.polish else {})
+        whole_run = schedule | {"max_epochs": generations, "patience": generations}
+        settled = replace(self, generations=generations)
+        history = Learner.fit(settled, model, train, validation, loss, **whole_run)
+        if self.polish:
+            exact = self._solves(model) and loss is mse
+            ridge = float(history.choices["ridge"]) if exact else 0
+            finisher = Hybrid(0.01, ridge) if exact else Gradient(lr=0.002, batch_size=None)
+            # Early stopping on the training rows keeps the best step when no others are held out.
+            brief = schedule | {"max_epochs": self.polish, "checkpoint": None}
+            finisher.fit(model, train, validation or train, loss, **brief)
+        return history
+
+    def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
+        if self._solves(model):
+            Hybrid().refit(model, samples, history)
+
+    def _solves(self, model: nn.Module) -> bool:
+        return self.solve and isinstance(model, TSK)
+
+
+class _Search(Procedure):
+    optimizer = None
+
+    def __init__(
+        self,
+        settings: Population,
+        model: nn.Module,
+        train: Samples,
+        validation: Samples | None,
+        loss: Loss,
+        seed: int,
+    ) -> None:
+        if getattr(model, "stack_size", None):
+            raise ValueError("a population trains one model, not a stack")
+        is_fuzzy = isinstance(model, FuzzySystem)
+        self.reach = (1.0 if is_fuzzy else 2.0) if settings.reach is None else settings.reach
+        if not self.reach > 0:
+            raise ValueError(f"reach must be positive, got {settings.reach!r}")
+        self.model, self.train, self.loss = model, train, loss
+        self.searched = {name: p for name, p in model.named_parameters() if p.requires_grad}
+        self.fit, self.ridges = None, {}
+        if settings._solves(model):
+            self.searched.pop("consequent.coefficients", None)
+            self.fit = ConsequentFit.on(model, train, validation)  # type: ignore[arg-type]
+            ridge = self.fit.solve(as_ridge(settings.ridge, train.y.device))
+            self.ridges = {"ridge": ridge, "linear_ridge": self.fit.linear.ridge}
+        if not self.searched:
+            raise ValueError("the model has no trainable parameter to search")
+        self.center = nn.utils.parameters_to_vector(self.searched.values()).detach()
+        self.stack_of = cache(lambda count: repeat(model, count).requires_grad_(False))
+        width = model.n_rules if isinstance(model, FuzzySystem) else len(self.center)
+        self.chunk = members_per_chunk(train.y, train.rows * width)
+        self.swarm = choose("method", settings.method, SWARMS)(
+            len(self.center),
+            settings.size,
+            settings.generations or Schedule.max_epochs,
+            seed=seed,
+            device=train.y.device,
+            **settings.constants or {},
+        )
+        # From the model itself out to the whole box: far from a good start, nearly all is worse.
+        self.swarm.x *= torch.linspace(0, 1, len(self.swarm.x), device=train.y.device)[:, None]
+        self.swarm.tell(self._costs(self.swarm.ask()))
+
+    def choices(self) -> dict[str, Tensor]:
+        return self.ridges
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"swarm": self.swarm.state_dict(), "center": self.center}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.swarm.load_state_dict(state["swarm"])
+        self.center = state["center"].to(self.center)
+
+    @torch.no_grad()
+    def epoch(self, number: int) -> None:
+        self.swarm.tell(self._costs(self.swarm.ask()))
+        for name, value in self._decode(self.swarm.best[None]).items():
+            self.searched[name].copy_(value[0])
+        if self.fit:
+            self.fit.solve(self.ridges["ridge"])
+
+    @torch.no_grad()
+    def _costs(self, points: Tensor) -> Tensor:
+        chunks = points.tensor_split(-(-len(points) // self.chunk))
+        return torch.cat([self.loss(self._outputs(chunk), self.train.y) for chunk in chunks])
+
+    def _decode(self, points: Tensor) -> dict[str, Tensor]:
+        values = self.center + self.reach * points.to(self.center.dtype)
+        parts = values.split([p.numel() for p in self.searched.values()], 1)
+        each = zip(self.searched.items(), parts, strict=True)
+        return {name: part.reshape(len(points), *p.shape) for (name, p), part in each}
+
+    def _outputs(self, points: Tensor) -> Tensor:
+        """Each candidate's output on the training rows, ``(candidates, rows, outputs)``."""
+        values = self._decode(points)
+        if not isinstance(self.model, FuzzySystem):
+            return vmap(lambda p: functional_call(self.model.eval(), p, (self.train.x,)))(values)
+        stack = self.stack_of(len(points))
+        for name, value in values.items():
+            stack.get_parameter(name).copy_(value)
+        if self.fit:
+            fit = copy.copy(self.fit)
+            fit.layer = stack
+            fit.solve(self.ridges["ridge"])
+        return stack(self.train.x)

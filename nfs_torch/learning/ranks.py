@@ -1,0 +1,36 @@
+"""The processes that share one fit. Each holds all the rows and works through its share."""
+
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Ranks(NamedTuple):
+    """This process's number, and how many there are."""
+
+    rank: int = 0
+    size: int = 1
+
+    def share(self, rows: int) -> slice:
+        """The rows that fall to this process."""
+        return slice(rows * self.rank // self.size, rows * (self.rank + 1) // self.size)
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum over all processes, which may overwrite ``tensor``."""
+        if self.size > 1:
+            tensor = tensor.contiguous()
+            torch.distributed.all_reduce(tensor)
+        return tensor
+
+    def sum_gradients(self, parameters: Iterable[Tensor]) -> None:
+        """Replace each gradient by its sum over all processes."""
+        for parameter in parameters if self.size > 1 else ():
+            if parameter.grad is not None:
+                parameter.grad.copy_(self.sum(parameter.grad))
+
+
+RANKS: ContextVar[Ranks] = ContextVar("ranks", default=Ranks())  # noqa: B039
+"""Set by the trainer for the length of a distributed fit."""
