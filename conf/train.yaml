@@ -2,6 +2,8 @@
 defaults:
   - _self_
   - learner: hybrid
+  - features: lags
+  - select: all
   - model: tsk
   - head: point
 
@@ -10,7 +12,14 @@ lags: 4 # how many of each input's latest values, or a list of steps back
 mode: forecast # or simulation, which never sees the target's past
 known_weather: null # whether inputs are known up to the target time; null means only in a simulation
 memory: null # time constants of the leaky stores; null means none, or [3, 12, 50] in a simulation
+transform: null # log or boxcox, to learn the target on that scale
+ordered: null # whether rows are steps in time; null means yes, unless the table has no time column
 split: [0.7, 0.15, 0.15] # or the dates on which validation and testing start
+scheme: null # chronological, shuffled, kfold, leave_p, rolling or events; null suits the table
+folds: 5 # blocks, rolling origins or shuffles
+fold: 0 # which one to fit
+held_out: 2 # blocks that leave_p tests at once
+storms: null # the rain column that marks events; null lets the target mark them
 interval: 0.9
 regional: false # one model for all series, instead of one for each
 seed: 0

@@ -1,7 +1,7 @@
 """Files, data frames and built-in records as tables on a regular time axis."""
 
 from nfs_torch.data.options import ReadOptions
-from nfs_torch.data.read import as_table, read_table, read_tables
+from nfs_torch.data.read import as_table, as_tables, read_table, read_tables
 from nfs_torch.data.records import RECORDS, load_record
 from nfs_torch.data.table import Table, find_column
 from nfs_torch.data.write import write_csv
@@ -11,6 +11,7 @@ __all__ = [
     "ReadOptions",
     "Table",
     "as_table",
+    "as_tables",
     "find_column",
     "load_record",
     "read_table",

@@ -66,12 +66,17 @@ def as_table(
         >>> as_table(pd.DataFrame({"day": days, "Q": [3, -999, 5]})).frame["Q"].tolist()
         [3.0, nan, nan, 5.0]
     """
-    settings = ReadOptions.of({"time": time, **options})
+    return only(as_tables(data, time=time, **options))
+
+
+def as_tables(data: pd.DataFrame | pd.Series | Table, **options: Any) -> list[Table]:
+    """Like `as_table`, but with a table for every series of a long data frame."""
+    settings = ReadOptions.of(options)
     if isinstance(data, Table):
-        return join([data], settings) if settings.resample else data
+        return [join([data], settings) if settings.resample else data]
     if not isinstance(data, pd.DataFrame | pd.Series):
         raise ValueError(f"expected a pandas DataFrame or a Table, got {type(data).__name__}")
-    return only(assemble([split(frame_cells(pd.DataFrame(data)), "series", settings)], settings))
+    return assemble([split(frame_cells(pd.DataFrame(data)), "series", settings)], settings)
 
 
 def only(tables: list[Table]) -> Table:

@@ -1,13 +1,20 @@
 """From what a user asks for to a recipe, looking at the training period only."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nfs_torch.data import Table, find_column
-from nfs_torch.features.recipe import Recipe, statistics_of
+from nfs_torch.features.categories import MAX_CATEGORIES, marks_for
+from nfs_torch.features.offsets import shifted, unbroken
+from nfs_torch.features.recipe import Recipe, all_known, numbers_of
+from nfs_torch.features.steps import Scale, Step
+from nfs_torch.features.steps.base import Input, Seen
+from nfs_torch.features.transforms import Transform
 
 DEFAULT_LAGS = 4
 MAX_STEPS = 10_000  # of lag or of lead time
@@ -16,72 +23,158 @@ _MOST_MISSING = 0.2  # the share of the target's training rows that a default in
 Lags = int | Sequence[int] | Mapping[str, int | Sequence[int]]
 
 
-def plan(
-    tables: Sequence[Table],
-    training: Sequence[np.ndarray],
-    target: str,
-    inputs: Sequence[str] | None,
-    lags: Lags,
-    horizon: int | Sequence[int],
-    simulating: bool,
-    known_weather: bool,
-) -> tuple[Recipe, list[str]]:
-    """The recipe, and notes on the columns left out. See :class:`~nfs_torch.Forecaster`."""
-    first = tables[0]
-    leads = _steps(horizon, "horizon", start=1)
-    if simulating and known_weather:
-        leads = [0]
-    if known_weather and len(leads) > 1:
-        raise ValueError(
-            "with known_weather, the shorter lead times would see weather after their target; "
-            f"train one model for each, as with horizon=[{leads[-1]}]"
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What is asked of a recipe. See :class:`~nfs_torch.Forecaster` for the fields."""
+
+    target: str
+    inputs: Sequence[str] | None = None
+    lags: Lags = DEFAULT_LAGS
+    horizon: int | Sequence[int] = 1
+    simulating: bool = False
+    known_weather: bool = False
+    plain: bool = False
+    steps: Sequence[Step] = ()
+    transform: str | None = None
+
+    def fit(
+        self, tables: Sequence[Table], training: Sequence[np.ndarray]
+    ) -> tuple[Recipe, list[str]]:
+        """The recipe, and notes on the columns left out.
+
+        Args:
+            tables: The series.
+            training: Which rows of each may be learnt from.
+        """
+        first, leads, notes = tables[0], self._leads(), list[str]()
+        pairs = list(zip(tables, training, strict=True))
+        goal = np.concatenate([numbers_of(table, self.target)[rows] for table, rows in pairs])
+        if np.isnan(goal).all():
+            raise ValueError(f"the target {self.target!r} has no values in the training period")
+        columns: dict[str, np.ndarray] = {}
+        categories: dict[str, list[str]] = {}
+        for name in self._names(first):
+            values = pd.concat([t.frame[find_column(t, name)][rows] for t, rows in pairs])
+            if reason := self._reason_to_leave_out(name, values[~np.isnan(goal)]):
+                notes.append(f"Left out {name!r}, which {reason}; name it in inputs to use it.")
+            elif values.dtype == "category":
+                categories |= (marks := marks_for(name, values))
+                for mark, (_, label) in marks.items():
+                    columns[mark] = (values.dropna() == label).to_numpy(float)
+            else:
+                columns[name] = values.to_numpy(float)
+        if not columns:
+            raise ValueError(f"this needs some inputs besides {self.target!r}")
+
+        attributes = _telling_attributes(tables)
+        recipe = Recipe(
+            self.target,
+            leads,
+            self._lags(first, list(columns)),
+            leads[0] if self.known_weather else 0,
+            {name: float(np.nanmean(values)) for name, values in columns.items()},
+            first.step,
+            {name: first.units[name] for name in (*columns, self.target) if name in first.units},
+            list(attributes),
+            categories,
+            self.plain,
+            transform=Transform.fit(goal, self.transform) if self.transform else None,
         )
+        seen, steps = fit_steps(recipe, tables, training, self._steps(recipe))
+        if steps:
+            columns = {name: seen.values(name) for name in seen.inputs}
+        summaries = {"mean": np.nanmean, "low": np.nanmin, "high": np.nanmax}
+        described = [*columns.values(), *attributes.values()]
+        return replace(
+            recipe,
+            steps=steps,
+            features={name: given.lags for name, given in seen.inputs.items()},
+            origins={name: given.origin for name, given in seen.inputs.items()},
+            statistics={key: [float(f(x)) for x in described] for key, f in summaries.items()},
+        ), notes
 
-    def seen(name: str) -> np.ndarray:
-        pairs = zip(tables, training, strict=True)
-        return np.concatenate([t.frame[find_column(t, name)].to_numpy(float)[k] for t, k in pairs])
-
-    asked = [inputs] if isinstance(inputs, str) else inputs
-    names = [find_column(first, name) for name in (first.frame if asked is None else asked)]
-    if simulating and asked is not None and target in names:
-        raise ValueError(f"a simulation never sees its target, so take {target!r} out of inputs")
-    names = [name for name in dict.fromkeys(names) if name != target] + [target] * (not simulating)
-    has_target, columns, notes = ~np.isnan(seen(target)), {}, []
-    if not has_target.any():
-        raise ValueError(f"the target {target!r} has no values in the training period")
-    for name in names:
-        values = seen(name)
-        missing = np.isnan(values[has_target]).mean()
-        if asked is None and missing > _MOST_MISSING:
-            notes.append(
-                f"Left out {name!r}, which lacks {missing:.0%} of the training period; "
-                "name it in inputs to use it."
+    def _leads(self) -> list[int]:
+        leads = _offsets(self.horizon, "horizon", start=1)
+        if self.plain or (self.simulating and self.known_weather):
+            return [0]
+        if self.known_weather and len(leads) > 1:
+            raise ValueError(
+                "with known_weather, the shorter lead times would see weather after their target; "
+                f"train one model for each, as with horizon=[{leads[-1]}]"
             )
-        elif missing == 1:
-            raise ValueError(f"the input {name!r} has no values in the training period")
-        else:
-            columns[name] = values
-    if not columns:
-        raise ValueError(f"a simulation needs inputs besides {target!r}")
+        return leads
 
-    own: dict[str, Any] = {}
-    if isinstance(lags, Mapping):
-        alias = {} if "target" in columns else {"target": target}
-        own = {find_column(first, alias.get(name, name)): lag for name, lag in lags.items()}
-        lags = DEFAULT_LAGS
-    steps = {name: _steps(own.get(name, lags), "lags", start=0) for name in columns}
-    attributes = _telling_attributes(tables)
-    statistics = statistics_of(columns | attributes)
-    units = {name: first.units[name] for name in (*columns, target) if name in first.units}
-    ahead = leads[0] if known_weather else 0
-    recipe = Recipe(target, leads, steps, ahead, list(attributes), statistics, first.step, units)
-    return recipe, notes
+    def _names(self, table: Table) -> list[str]:
+        asked = [self.inputs] if isinstance(self.inputs, str) else self.inputs
+        names = [find_column(table, name) for name in (table.frame if asked is None else asked)]
+        blind = self.simulating or self.plain
+        if blind and asked is not None and self.target in names:
+            raise ValueError(f"the target would predict itself; take {self.target!r} out of inputs")
+        return [n for n in dict.fromkeys(names) if n != self.target] + [self.target] * (not blind)
+
+    def _reason_to_leave_out(self, name: str, values: pd.Series) -> str | None:
+        missing = values.isna().mean()
+        if self.inputs is not None:
+            if missing == 1:
+                raise ValueError(f"the input {name!r} has no values in the training period")
+        elif missing > _MOST_MISSING:
+            return f"lacks {missing:.0%} of the training period"
+        elif values.dtype == "category" and values.nunique() > min(MAX_CATEGORIES, len(values) / 2):
+            return f"has {values.nunique():,} labels in {len(values):,} rows"
+        return None
+
+    def _lags(self, table: Table, names: list[str]) -> dict[str, list[int]]:
+        if self.plain:
+            return {name: [0] for name in names}
+        if not isinstance(self.lags, Mapping):
+            return {name: _offsets(self.lags, "lags", start=0) for name in names}
+        alias = {} if "target" in names else {"target": self.target}
+        own = {find_column(table, alias.get(name, name)): lag for name, lag in self.lags.items()}
+        return {name: _offsets(own.get(name, DEFAULT_LAGS), "lags", start=0) for name in names}
+
+    def _steps(self, recipe: Recipe) -> list[Step]:
+        """The steps asked for. The target's past follows its transform, unless they scale it."""
+        scales = any(isinstance(step, Scale) for step in self.steps)
+        if self.transform and self.target in recipe.lags and not scales:
+            return [Scale(self.transform, columns=[self.target]), *self.steps]
+        return list(self.steps)
 
 
-def _steps(given: Any, name: str, start: int) -> list[int]:
+def fit_steps(
+    recipe: Recipe, tables: Sequence[Table], training: Sequence[np.ndarray], steps: Sequence[Step]
+) -> tuple[Seen, list[Step]]:
+    """Fit each step to what the one before gives. Returns the outcome and the fitted steps."""
+    sources = [recipe.sources(table) for table in tables]
+    lead, known = recipe.leads[0], [all_known(source) for source in sources]
+    seen = Seen(
+        [recipe.filled(s, table.frame.index) for s, table in zip(sources, tables, strict=True)],
+        [k & rows & shifted(rows, lead, False) for k, rows in zip(known, training, strict=True)],
+        [shifted(recipe.to_model(recipe.observed(table)), lead) for table in tables],
+        {name: Input(lags, name) for name, lags in recipe.lags.items()},
+        recipe.target,
+    )
+    fitted, reach = [], 0
+    for step in steps:
+        kind, reach = type(step).__name__, reach + step.reach
+        if reach and recipe.plain:
+            raise ValueError(f"{kind} needs rows in order of time; if they are, set ordered=true")
+        rows = [r & unbroken(k, reach) for r, k in zip(seen.rows, known, strict=True)]
+        seen = replace(seen, rows=rows)
+        if np.isfinite(seen.take(seen.goals)).sum() < 2:
+            raise ValueError(
+                f"{kind} needs {reach + 1:,} steps in a row with no gap, which leaves no training "
+                "rows; use fewer levels, a shorter filter or window, or a longer record"
+            )
+        fitted.append(step := step.fit(seen))
+        frames = [step.apply(frame) for frame in seen.frames]
+        seen = replace(seen, frames=frames, inputs=step.inputs(seen.inputs))
+    return seen, fitted
+
+
+def _offsets(given: Any, name: str, start: int) -> list[int]:
     """A count of steps from ``start``, or a list of steps, as a sorted list."""
     counted = isinstance(given, Integral) and not isinstance(given, bool)
-    steps = range(start, start + given) if counted else given
+    steps = range(start, start + min(given, MAX_STEPS + 1)) if counted else given
     listed = isinstance(steps, list | tuple | range) and 0 < len(steps) <= MAX_STEPS
     if not listed or not all(isinstance(k, Integral) and start <= k <= MAX_STEPS for k in steps):
         raise ValueError(

@@ -1,7 +1,7 @@
 """From tables to windows and targets, by a recipe that is fixed on the training period."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,16 @@ import pandas as pd
 import torch
 
 from nfs_torch.data import Table, find_column
+from nfs_torch.data.table import fold, split_unit
+from nfs_torch.features.categories import labels_of
 from nfs_torch.features.lags import Lagged
+from nfs_torch.features.offsets import at_time, shifted, unbroken
 from nfs_torch.features.samples import Windows
+from nfs_torch.features.steps import Step
+from nfs_torch.features.steps.simple import cycles
+from nfs_torch.features.transforms import Transform
+
+MAX_INPUTS = 5_000  # of a model that takes flat rows
 
 
 class Issues(NamedTuple):
@@ -20,83 +28,149 @@ class Issues(NamedTuple):
         rows: Their rows in the table.
         series: What the model reads, with gaps filled, ``(steps, columns)``.
         outside: For each, whether an input lies outside its training range.
+        whole: For each, whether the feature steps met no gap, nor the start of the record.
+        known: For every row of the table, whether it has all the columns.
     """
 
     rows: np.ndarray
     series: np.ndarray
     outside: np.ndarray
+    whole: np.ndarray
+    known: np.ndarray
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Which values a model sees at each issue time, and which it is to predict.
 
-    A forecast is issued wherever every lag is present, whatever the model, so all models are
-    scored on the same dates. Older gaps inside a long window read as the training mean.
+    A forecast is issued wherever every lag of the file's columns is present, whatever the model
+    and the steps, so all are scored on the same dates. Older gaps read as the training mean.
 
     Attributes:
         target: The column to predict.
         leads: The lead times, in steps.
         lags: For each input column, how many steps back from its latest known value.
         ahead: How many steps after the issue time the inputs other than the target are known.
-        attributes: The static attributes, which follow the columns.
-        statistics: The training ``mean``, ``low`` and ``high`` of each column and attribute.
+        means: The training mean of each input column.
         step: The time step.
         units: The unit of each column that states one.
+        attributes: The static attributes, which follow the features.
+        categories: For each input that marks a category, its text column and its label.
+        plain: Whether the rows have no order, so that inputs and target share a row.
+        steps: The fitted feature steps.
+        features: The lags of each column that the steps give.
+        origins: The input column that each feature comes from, if any.
+        statistics: The training ``mean``, ``low`` and ``high`` of each feature and attribute.
+        transform: The scale on which the model learns the target.
     """
 
     target: str
     leads: list[int]
     lags: dict[str, list[int]]
     ahead: int
-    attributes: list[str]
-    statistics: dict[str, list[float]]
+    means: dict[str, float]
     step: str | None
     units: dict[str, str]
+    attributes: list[str]
+    categories: dict[str, list[str]]
+    plain: bool
+    steps: list[Step] = field(default_factory=list)
+    features: dict[str, list[int]] = field(default_factory=dict)
+    origins: dict[str, str | None] = field(default_factory=dict)
+    statistics: dict[str, list[float]] = field(default_factory=dict)
+    transform: Transform | None = None
 
     @property
     def columns(self) -> list[str]:
         """The names of a window's columns."""
-        return [*self.lags, *self.attributes]
+        return [*self.features, *self.attributes]
+
+    @property
+    def reach(self) -> int:
+        """How many earlier rows a feature's value depends on."""
+        return sum(step.reach for step in self.steps)
+
+    @property
+    def longest_lag(self) -> int:
+        """The furthest that an input is taken from the past."""
+        return max(map(max, self.lags.values()))
 
     def front(self, memory: Sequence[float]) -> Lagged:
         """The module that flattens windows, with a store of each input for each time constant."""
-        lags = [(k, lag) for k, name in enumerate(self.columns) for lag in self.lags.get(name, [0])]
-        return Lagged(lags, [(k, float(tau)) for k in range(len(self.lags)) for tau in memory])
+        lags = [(k, lag) for k, name in enumerate(self.columns) for lag in self._lags_of(name)]
+        stored = [k for k, name in enumerate(self.features) if self.origins[name]]
+        stores = [(k, float(tau)) for k in stored for tau in memory]
+        if (count := len(lags) + len(stores)) > MAX_INPUTS:
+            raise ValueError(f"that makes {count:,} inputs, past the limit of {MAX_INPUTS:,}")
+        return Lagged(lags, stores)
 
     def input_names(self, front: Lagged) -> list[str]:
         """Names such as ``rain(t-1)`` for the outputs of :meth:`front`."""
         names = self.columns
         stores = zip(front.stores, front.time_constants.tolist(), strict=True)
-        return [self._name(names[k], lag) for k, lag in front.lags] + [
+        return [self.input_name(names[k], lag) for k, lag in front.lags] + [
             f"{names[int(k)]}(store {tau:.3g})" for (k, _), tau in stores
         ]
 
+    def input_name(self, column: str, lag: int) -> str:
+        """The name of one lag of one of the ``columns``."""
+        origin = self.origins.get(column)
+        return column if self.plain or not origin else at_time(column, self._shift(origin) - lag)
+
     def output_names(self) -> list[str]:
         """Names such as ``flow(t+1)`` for the targets."""
-        return [at_time(self.target, lead) for lead in self.leads]
+        return [self.target if self.plain else at_time(self.target, lead) for lead in self.leads]
+
+    def sources(self, table: Table) -> dict[str, np.ndarray]:
+        """The input columns as they are known at each row, with their gaps."""
+        if not _same_step(table.step, self.step) and len(table.frame) > 1:
+            raise ValueError(f"the data have the step {table.step}, but the model has {self.step}")
+        return {name: shifted(self._column(table, name), self._shift(name)) for name in self.lags}
+
+    def filled(self, sources: dict[str, np.ndarray], index: pd.Index) -> pd.DataFrame:
+        """What the first step reads: the ``sources`` with the training mean in their gaps."""
+        columns = {name: np.where(np.isnan(x), self.means[name], x) for name, x in sources.items()}
+        return pd.DataFrame(columns, index, copy=False)
+
+    def complete(self, sources: dict[str, np.ndarray]) -> np.ndarray:
+        """For each row, whether every lag is present."""
+        return ~_at_any_lag({name: np.isnan(x) for name, x in sources.items()}, self.lags, True)
 
     def issues(self, table: Table, reads: str = "inputs") -> Issues:
         """Find a table's issue times, and the series for a model that ``reads`` those columns."""
-        values = self._values(table)
-        beyond = (values < self.statistics["low"]) | (values > self.statistics["high"])
-        known = ~np.isnan(values)
-        complete, outside = np.ones(len(values), bool), np.zeros(len(values), bool)
-        for k, name in enumerate(self.columns):
-            for lag in self.lags.get(name, [0]):
-                complete &= shifted(known[:, k], -lag, False)
-                outside |= shifted(beyond[:, k], -lag, False)
-        series = np.where(known, values, self.statistics["mean"])
-        return Issues(complete.nonzero()[0], self._select(series, table, reads), outside[complete])
+        sources = self.sources(table)
+        frame = raw = self.filled(sources, table.frame.index)
+        for step in self.steps:
+            frame = step.apply(frame)
+        if missing := [name for name in self.attributes if name not in table.attributes]:
+            raise ValueError(f"the series {table.name!r} lacks the attribute {missing[0]!r}")
+        values = [frame[name].to_numpy() for name in self.features]
+        values += [np.full(len(frame), table.attributes[name]) for name in self.attributes]
+        limits = zip(self.statistics["low"], values, self.statistics["high"], strict=True)
+        beyond = dict(zip(self.columns, ((x < a) | (x > b) for a, x, b in limits), strict=True))
+        outside = _at_any_lag(beyond, {name: self._lags_of(name) for name in beyond}, False)
+        for text in {text for text, _ in self.categories.values()}:  # a label that is new
+            marks = [sources[name] for name, (of, _) in self.categories.items() if of == text]
+            outside |= np.sum(marks, 0) == 0
+
+        rows, known = self.complete(sources).nonzero()[0], all_known(sources)
+        whole = np.ones(len(known), bool)
+        if self.reach:
+            lags = {"any": sorted({lag for lags in self.features.values() for lag in lags})}
+            whole = ~_at_any_lag({"any": ~unbroken(known, self.reach)}, lags, True)
+        series = np.stack(values, 1) if reads == "inputs" else self._alone(raw, reads)
+        return Issues(rows, series, outside[rows], whole[rows], known)
 
     def windows(self, issues: Sequence[Issues], length: int, reads: str = "inputs") -> Windows:
         """The windows of several series, each of which starts from the training means."""
-        start = self._select(np.array([self.statistics["mean"]]), None, reads)
+        start = np.array([self.statistics["mean"]])
+        if reads != "inputs":
+            start = self._alone(pd.DataFrame(self.means, pd.DatetimeIndex(["2001"])), reads)
         pieces, ends, offset = [], [], 0
         for part in issues:
             before = np.repeat(start, length - 1, 0)
             if reads == "inputs":  # attributes have no gaps to fill
-                before[:, len(self.lags) :] = part.series[0, len(self.lags) :]
+                before[:, len(self.features) :] = part.series[0, len(self.features) :]
             pieces += [before, part.series]
             ends.append(part.rows + offset + length - 1)
             offset += length - 1 + len(part.series)
@@ -105,79 +179,75 @@ class Recipe:
 
     def observed(self, table: Table) -> np.ndarray:
         """The target column; all NaN if the table has none, as a simulation's need not."""
-        try:
-            return self._column(table, self.target)
-        except ValueError:
-            if self.target in self.lags:
-                raise
+        names = {fold(part) for name in table.frame for part in (name, split_unit(str(name))[0])}
+        if self.target not in self.lags and fold(self.target) not in names:
             return np.full(len(table.frame), np.nan)
+        return self._column(table, self.target)
 
     def at_leads(self, values: np.ndarray, rows: np.ndarray, missing: Any = np.nan) -> np.ndarray:
         """What a column holds at each lead time after the rows, ``(rows, leads)``."""
         return np.stack([shifted(values, lead, missing)[rows] for lead in self.leads], 1)
 
+    def to_model(self, target: np.ndarray) -> np.ndarray:
+        """Values of the target on the scale on which the model learns them."""
+        return self.transform.forward(target) if self.transform else target
+
+    def to_units(self, outputs: np.ndarray) -> np.ndarray:
+        """The model's outputs in the target's units."""
+        return self.transform.inverse(outputs) if self.transform else outputs
+
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
-        return asdict(self)
+        return {f.name: getattr(self, f.name) for f in fields(self)}
 
-    def _name(self, column: str, lag: int) -> str:
-        return column if column in self.attributes else at_time(column, self._shift(column) - lag)
+    def _lags_of(self, column: str) -> list[int]:
+        return self.features.get(column, [0])
 
     def _shift(self, column: str) -> int:
         return 0 if column == self.target else self.ahead
 
     def _column(self, table: Table, name: str) -> np.ndarray:
+        if name in self.categories:
+            text, label = self.categories[name]
+            labels = labels_of(table.frame[find_column(table, text)])
+            return np.where(labels.isna(), np.nan, labels == label)
         found = find_column(table, name)
-        if table.units.get(found, self.units.get(name)) != self.units.get(
-            name, table.units.get(found)
-        ):
-            raise ValueError(
-                f"{found!r} is in {table.units[found]}, but the model learnt it in {self.units[name]}"
-            )
-        return table.frame[found].to_numpy(np.float64)
+        stated, learnt = table.units.get(found), self.units.get(name)
+        if stated and learnt and stated != learnt:
+            raise ValueError(f"{found!r} is in {stated}, but the model learnt it in {learnt}")
+        return numbers_of(table, found)
 
-    def _values(self, table: Table) -> np.ndarray:
-        if not _same_step(table.step, self.step) and len(table.frame) > 1:
-            raise ValueError(f"the data have the step {table.step}, but the model has {self.step}")
-        if missing := [name for name in self.attributes if name not in table.attributes]:
-            raise ValueError(f"the series {table.name!r} lacks the attribute {missing[0]!r}")
-        columns = [shifted(self._column(table, name), self._shift(name)) for name in self.lags]
-        columns += [np.full(len(table.frame), table.attributes[name]) for name in self.attributes]
-        return np.stack(columns, 1)
-
-    def _select(self, series: np.ndarray, table: Table | None, reads: str) -> np.ndarray:
-        if reads == "target":
-            if self.target not in self.lags:
-                raise ValueError(
-                    "this model needs the target's past, which a simulation never sees"
-                )
-            return series[:, [self.columns.index(self.target)]]
+    def _alone(self, filled: pd.DataFrame, reads: str) -> np.ndarray:
         if reads == "season":
-            times = pd.DatetimeIndex(["2001-01-01"]) if table is None else table.frame.index
-            if not isinstance(times, pd.DatetimeIndex):
-                raise ValueError("the seasonal mean needs a time column")
-            return ((times.dayofyear - 1) / (365 + times.is_leap_year)).to_numpy()[:, None]
-        return series
+            return cycles(filled.index)["year"][:, None]
+        if self.target not in self.lags:
+            raise ValueError(
+                "this model needs the target's past, which simulations and plain tables lack"
+            )
+        return self.to_model(filled[[self.target]].to_numpy())
 
 
-def at_time(name: str, offset: int) -> str:
-    """``name(t)``, ``name(t-1)`` or ``name(t+1)``."""
-    return f"{name}(t{offset:+d})" if offset else f"{name}(t)"
+def numbers_of(table: Table, name: str) -> np.ndarray:
+    """A column that has to hold numbers."""
+    column = table.frame[find_column(table, name)]
+    if column.dtype == "category":
+        raise ValueError(f"{name!r} must hold numbers, not text such as {column.mode()[0]!r}")
+    return column.to_numpy(np.float64)
 
 
-def shifted(values: np.ndarray, ahead: int, missing: Any = np.nan) -> np.ndarray:
-    """At each row, the value that many rows later; earlier if ``ahead`` is negative."""
-    result, size = np.full_like(values, missing), max(0, len(values) - abs(ahead))
-    result[max(0, -ahead) :][:size] = values[max(0, ahead) :][:size]
-    return result
+def all_known(sources: dict[str, np.ndarray]) -> np.ndarray:
+    """For each row, whether no column has a gap."""
+    return ~np.any([np.isnan(x) for x in sources.values()], 0)
+
+
+def _at_any_lag(marks: dict[str, np.ndarray], lags: dict[str, list[int]], before: bool) -> Any:
+    found = np.zeros_like(next(iter(marks.values())))
+    for name, marked in marks.items():
+        for lag in lags[name]:
+            found |= shifted(marked, -lag, before)
+    return found
 
 
 def _same_step(first: str | None, second: str | None) -> bool:
     months = {"ME": "MS"}  # a month may be labelled by either end
     return months.get(str(first), first) == months.get(str(second), second)
-
-
-def statistics_of(columns: Mapping[str, np.ndarray]) -> dict[str, list[float]]:
-    """The ``statistics`` of a recipe, from each column's training values."""
-    summaries = {"mean": np.nanmean, "low": np.nanmin, "high": np.nanmax}
-    return {key: [float(f(v)) for v in columns.values()] for key, f in summaries.items()}

@@ -1,63 +1,206 @@
-"""Where training ends and validation and testing begin."""
+"""Which rows train, validate and test: one split, or one fold of a cross-validation."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import reduce
-from numbers import Real
+from itertools import combinations, islice
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nfs_torch.data import Table
+from nfs_torch.data import Table, find_column
+from nfs_torch.features.events import find_events
 
-SPLITS = ("train", "validation", "test")
+SPLITS = ("train", "validation", "test", "unused")
+TRAIN, VALIDATION, TEST, UNUSED = range(4)
+SCHEMES = ("chronological", "shuffled", "kfold", "leave_p", "rolling", "events")
+MAX_FOLDS = 1000
 
-Boundary = str | int | None
-"""The first time of a period in ISO 8601 (a row number in a table with no time), or never."""
+Boundary = str | int
+"""The first time of a stretch in ISO 8601, or its first row in a table with no time."""
 
 
-def boundaries(tables: Sequence[Table], target: str, split: Sequence[Any]) -> list[Boundary]:
-    """The starts of the validation and the test period, which all the series share.
+@dataclass(frozen=True)
+class Periods:
+    """A record cut into stretches, each of which belongs to one of the ``SPLITS``.
 
-    Args:
-        tables: The series.
-        target: The shares count from its first observation to its last.
-        split: The shares of training, validation and test, or the two starting dates.
+    Attributes:
+        starts: Where each stretch but the first begins.
+        labels: The split of each stretch.
+        shuffle: The row count and the seed with which a plain table's rows were put in order.
     """
-    observed = [table.frame[target].notna().to_numpy().nonzero()[0] for table in tables]
-    spans = [
-        t.frame.index[k[0] : k[-1] + 1] for t, k in zip(tables, observed, strict=True) if len(k)
-    ]
+
+    starts: list[Boundary]
+    labels: list[int]
+    shuffle: list[int] | None = None
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """A way to split a record. The fields are those of :class:`~nfs_torch.Forecaster`."""
+
+    name: str = "chronological"
+    split: Sequence[Any] = (0.7, 0.15, 0.15)
+    folds: int = 5
+    fold: int = 0
+    held_out: int = 2
+    rain: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.name not in SCHEMES:
+            raise ValueError(f"scheme must be one of {', '.join(SCHEMES)}, got {self.name!r}")
+        _require_between("folds", self.folds, 2, MAX_FOLDS)
+        if self.name == "leave_p":
+            _require_between("held_out", self.held_out, 1, self.folds - 1)
+        if self.n_folds > MAX_FOLDS:
+            raise ValueError(f"that makes {self.n_folds:,} folds, past the limit of {MAX_FOLDS:,}")
+        _require_between(f"with scheme={self.name}, fold", self.fold, 0, self.n_folds - 1)
+
+    @property
+    def n_folds(self) -> int:
+        """How many values ``fold`` can take."""
+        if self.name == "leave_p":
+            return math.comb(self.folds, self.held_out)
+        return 1 if self.name == "chronological" else self.folds
+
+    @property
+    def purges(self) -> bool:
+        """Whether training rows may follow test rows, so that the two must be kept apart."""
+        return self.name in ("kfold", "leave_p", "events")
+
+    def divide(self, tables: Sequence[Table], target: str, plain: bool = False) -> Periods:
+        """The periods, which all the series share. They span the target's observations.
+
+        Args:
+            tables: The series.
+            target: The column to predict.
+            plain: Whether the rows have no order, and so are shuffled unless told otherwise.
+        """
+        if self.name == "shuffled" and not plain:
+            raise ValueError("a shuffled split would leak a time series' future; use scheme=kfold")
+        if plain and self.name in ("rolling", "events"):
+            raise ValueError(f"scheme={self.name} needs rows in order of time; use scheme=kfold")
+        times, shuffle = _observed_span(tables, target), None
+        if self.name == "chronological" and _are_dates(self.split):
+            return Periods(_dates(self.split, times), [TRAIN, VALIDATION, TEST])
+        if plain and self.name != "chronological":
+            if len(tables) > 1:
+                raise ValueError("plain tables cannot be pooled; put their rows in one table")
+            times = tables[0].frame.index
+            shuffle = [len(times), self.fold if self.name == "shuffled" else 0]
+        labels = self._labels(times, tables, target)
+        changes = np.diff(labels).nonzero()[0] + 1
+        starts = [x.isoformat() if isinstance(x, pd.Timestamp) else int(x) for x in times[changes]]
+        return Periods(starts, labels[[0, *changes]].tolist(), shuffle)
+
+    def _labels(self, times: pd.Index, tables: Sequence[Table], target: str) -> np.ndarray:
+        train, validation, test = _shares(self.split)
+        rows = np.arange(len(times))
+        if self.name in ("chronological", "shuffled"):
+            return np.digitize(rows, [int(len(rows) * share + 1e-6) for share in (train, 1 - test)])
+        unit = rows  # what stays whole: a row, or an event
+        if self.name == "events":
+            unit = self._event_numbers(tables, target)[
+                tables[0].frame.index.slice_indexer(times[0], times[-1])
+            ]
+        count, blocks = int(unit.max()) + 1, self.folds + (self.name == "rolling")
+        if count < blocks:
+            kind = "events" if self.name == "events" else "rows"
+            raise ValueError(f"the record has {count} {kind}, too few for {self.folds} folds")
+        block = np.arange(count) * blocks // count
+        if self.name == "rolling":
+            labels = np.array([TRAIN, TEST, UNUSED])[np.sign(block - self.fold - 1) + 1]
+        else:
+            choices = combinations(range(blocks), self.held_out if self.name == "leave_p" else 1)
+            labels = np.where(np.isin(block, next(islice(choices, self.fold, None))), TEST, TRAIN)
+        rest = (labels == TRAIN).nonzero()[0]
+        labels[rest[int(len(rest) * train / (train + validation)) :]] = VALIDATION
+        return np.where(unit < 0, UNUSED, labels[unit])
+
+    def _event_numbers(self, tables: Sequence[Table], target: str) -> np.ndarray:
+        if len(tables) > 1:
+            raise ValueError("scheme=events splits each series by its own floods; unset regional")
+        numbers = np.full(len(tables[0].frame), -1)
+        for number, (first, last) in enumerate(find_events(tables[0], target, self.rain)):
+            numbers[first : last + 1] = number
+        return numbers
+
+
+def periods(table: Table, division: Periods, beyond: int = 0) -> np.ndarray:
+    """For each row, and for ``beyond`` more, its period as an index into ``SPLITS``."""
+    index = table.frame.index
+    if division.shuffle and division.shuffle[0] != len(index):  # not the table that was split
+        return np.full(len(index) + beyond, TEST, np.int8)
+    edges = [index.searchsorted(_label(start, index)) for start in division.starts]
+    lengths = np.diff([0, *edges, len(index) + beyond])
+    period = np.repeat(np.array(division.labels, np.int8), lengths)
+    if division.shuffle:
+        np.random.default_rng(division.shuffle[1]).shuffle(period[: len(index)])
+    return period
+
+
+def _label(start: Boundary, index: pd.Index) -> Any:
+    if isinstance(start, str) != isinstance(index, pd.DatetimeIndex):
+        had = "had" if isinstance(start, str) else "had no"
+        raise ValueError(
+            f"the model's training data {had} dates, unlike these; see the option time"
+        )
+    if not isinstance(index, pd.DatetimeIndex):
+        return start
+    time = pd.Timestamp(start)
+    return time if time.tz and index.tz else time.tz_localize(index.tz, True, "shift_forward")
+
+
+def _observed_span(tables: Sequence[Table], target: str) -> pd.Index:
+    spans = []
+    for table in tables:
+        known = table.frame[find_column(table, target)].notna().to_numpy().nonzero()[0]
+        spans += [table.frame.index[known[0] : known[-1] + 1]] if len(known) else []
     if not spans:
         raise ValueError(f"the target {target!r} has no values")
-    times = reduce(pd.Index.union, spans)
+    return reduce(pd.Index.union, spans)
+
+
+def _are_dates(split: Any) -> bool:
+    pair = isinstance(split, list | tuple) and len(split) == 2
+    return pair and not any(isinstance(part, Real) for part in split)
+
+
+def _dates(split: Sequence[Any], times: pd.Index) -> list[Boundary]:
+    if not isinstance(times, pd.DatetimeIndex):
+        raise ValueError("split by dates needs a time column")
+    try:
+        starts = [pd.to_datetime(str(part), format="ISO8601").isoformat() for part in split]
+    except ValueError:
+        raise ValueError(f"split takes dates as YYYY-MM-DD, got {list(split)}") from None
+    validation, test = (_label(start, times) for start in starts)
+    if not times[0] < validation < test:
+        raise ValueError(
+            f"validation must start after the record does, on {times[0]}, and before testing"
+        )
+    return [validation.isoformat(), test.isoformat()]
+
+
+def _shares(split: Any) -> list[float]:
+    if _are_dates(split):
+        raise ValueError("dates in split suit only scheme=chronological; give three shares")
     parts = list(split) if isinstance(split, list | tuple) else []
-    if len(parts) == 2 and not any(isinstance(part, Real) for part in parts):
-        try:
-            starts = [pd.to_datetime(str(part), format="ISO8601") for part in parts]
-        except ValueError:
-            raise ValueError(f"split takes dates as YYYY-MM-DD, got {parts}") from None
-        if starts[0] >= starts[1] or not isinstance(times, pd.DatetimeIndex):
-            raise ValueError("split by dates needs a time column, and validation before testing")
-        return [(s if s.tz else s.tz_localize(times.tz)).isoformat() for s in starts]
     shares = len(parts) == 3 and all(isinstance(part, Real) for part in parts)
-    if not shares or abs(sum(parts) - 1) > 1e-6 or min(parts[:2]) <= 0 or parts[2] < 0:
+    if not shares or not abs(sum(parts) - 1) < 1e-6 or min(parts[:2]) <= 0 or parts[2] < 0:
         raise ValueError(
             "split must be three shares that add up to 1, such as [0.7,0.15,0.15], with some "
             f"validation; or the dates on which validation and testing start; got {split!r}"
         )
-    rows = [int(len(times) * share + 1e-6) for share in (parts[0], 1 - parts[2])]
-    labels = [times[row] if row < len(times) else None for row in rows]
-    return [x.isoformat() if isinstance(x, pd.Timestamp) else x and int(x) for x in labels]
+    return parts
 
 
-def periods(table: Table, starts: Sequence[Boundary], beyond: int = 0) -> np.ndarray:
-    """For each row, and for ``beyond`` more, its period as an index into ``SPLITS``."""
-    index = table.frame.index
-    period = np.zeros(len(index) + beyond, dtype=np.int8)
-    for start in starts:
-        if start is not None:
-            period[
-                index.searchsorted(pd.Timestamp(start) if isinstance(start, str) else start) :
-            ] += 1
-    return period
+def _require_between(name: str, value: Any, low: int, high: int) -> None:
+    if not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, got {value!r}")

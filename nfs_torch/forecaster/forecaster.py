@@ -1,35 +1,30 @@
-"""The forecaster: lags, a chronological split, a model and its intervals behind two calls."""
+"""The forecaster: features, a split, a model and its intervals behind two calls."""
 
 import copy
 import os
 import time
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-import torch
 
-from nfs_torch.data import Table, as_table, find_column, read_tables
-from nfs_torch.features.planning import DEFAULT_LAGS, Lags, plan
-from nfs_torch.features.recipe import Recipe
-from nfs_torch.features.samples import Samples
-from nfs_torch.features.splits import boundaries, periods
-from nfs_torch.forecaster.predictor import Fleet, Forecasts, Predictor
+from nfs_torch.data import Table, as_tables, read_tables
+from nfs_torch.features.planning import DEFAULT_LAGS, Lags
+from nfs_torch.features.splits import SPLITS, UNUSED
+from nfs_torch.forecaster.predictor import FLAGS, Fleet, Forecasts, Predictor
+from nfs_torch.forecaster.preparing import Prepared, is_plain, prepare, scheme_of
 from nfs_torch.forecaster.scoring import score_forecasts
 from nfs_torch.formats import load_model, save_model
-from nfs_torch.fuzzy.numerics import choose
-from nfs_torch.learning.heads import flood_threshold
+from nfs_torch.fuzzy.inspection import NoRuleFiredWarning, fuzzy_layers
 
 MODEL_FILE = "model.safetensors"
-SIMULATION_MEMORY = (3.0, 12.0, 50.0)
-_FEWEST_ROWS = {"training": 10, "validation": 3}
-_LONGEST_MEMORY = 100_000
 
 Data = Any
-"""A data frame, a file or folder, a built-in record's name, a ``Table``, or a list of those."""
+"""A data frame, a file or folder, a built-in record's name, a ``Table``, a list of those, or a
+mapping from the names of series to data frames."""
 
 
 @dataclass(eq=False)
@@ -51,12 +46,25 @@ class Forecaster:
             they do only in a simulation, whose lead time is then 0.
         memory: The starting time constants, in steps, of a leaky store of each input. By default
             there are none when forecasting, and 3, 12 and 50 when simulating.
+        features: Steps that turn the inputs into features: one of :mod:`nfs_torch.features.steps`,
+            its name (such as ``"wavelet"``), or a list of those.
+        select: Input selection, which follows: ``"ccf"``, ``"mi"``, ``"gamma"``, ``"gamma2"``,
+            ``"loadings"`` or a :class:`~nfs_torch.features.steps.Select`.
+        transform: ``"log"`` or ``"boxcox"`` to learn the target, and read its past, on that scale.
+        ordered: Whether the rows are steps in time. By default they are, unless a table of several
+            columns has neither dates nor a column that counts them: that is plain regression.
         split: The shares of training, validation and test, in time order, or the two dates on
             which validation and testing start.
+        scheme: ``"chronological"``, the default for a series; ``"shuffled"``, the default for a
+            plain table; or ``"kfold"``, ``"leave_p"``, ``"rolling"`` or ``"events"``.
+        folds: The number of blocks, of rolling origins or of shuffles.
+        fold: Which of the :attr:`n_folds` to fit, from 0.
+        held_out: How many blocks ``"leave_p"`` tests at once.
+        storms: For ``"events"``, the rain column that marks them. By default the target does.
         interval: The probability that the prediction intervals are to hold.
         regional: With several series, whether one model learns from them all and from their
             static attributes, instead of one model for each.
-        reading: Options for reading files and data frames; see :class:`~nfs_torch.data.ReadOptions`.
+        reading: Options for files and data frames; see :class:`~nfs_torch.data.ReadOptions`.
         notes_: After fitting, what was left out and why.
 
     Example:
@@ -76,10 +84,24 @@ class Forecaster:
     mode: str = "forecast"
     known_weather: bool | None = None
     memory: Sequence[float] | None = None
+    features: Any = None
+    select: Any = None
+    transform: str | None = None
+    ordered: bool | None = None
     split: Sequence[Any] = (0.7, 0.15, 0.15)
+    scheme: str | None = None
+    folds: int = 5
+    fold: int = 0
+    held_out: int = 2
+    storms: str | None = None
     interval: float = 0.9
     regional: bool = False
     reading: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_folds(self) -> int:
+        """How many values ``fold`` can take under this ``scheme``."""
+        return scheme_of(self, plain=False).n_folds
 
     def fit(self, data: Data, **schedule: Any) -> Self:
         """Fit to the training period, stopping and calibrating on the validation period.
@@ -117,14 +139,20 @@ class Forecaster:
             unknown), ``simulated``, ``lower``, ``upper``, ``flood_probability`` and ``flag``.
         """
         frames = [forecasts.frame for _, _, forecasts in self._forecast(data)]
-        return pd.concat(frames, ignore_index=True).drop(columns="split")
+        frame = pd.concat(frames, ignore_index=True).drop(columns="split")
+        fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.fleet_))
+        if fixed and (count := int((frame["flag"] == FLAGS[-1]).sum())):
+            message = f"no rule fires for {count} of {len(frame)} forecasts; they get the fallback"
+            warnings.warn(message, NoRuleFiredWarning, stacklevel=2)
+        return frame
 
     def evaluate(self, data: Data) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The forecasts that have an observation, with their ``split``, and their scores."""
         each = self._forecast(data)
         predictions = pd.concat([forecasts.frame for _, _, forecasts in each])
         scores = pd.concat([score_forecasts(*parts) for parts in each], ignore_index=True)
-        return predictions.dropna(subset="observed").reset_index(drop=True), scores
+        scored = predictions["observed"].notna() & (predictions["split"] != SPLITS[UNUSED])
+        return predictions[scored].reset_index(drop=True), scores
 
     def score(self, data: Data) -> pd.DataFrame:
         """A row of scores for each series, split and lead time."""
@@ -146,13 +174,28 @@ class Forecaster:
 
     def tables(self, data: Data) -> list[Table]:
         """The data as one table for each series."""
+        if isinstance(data, Mapping):
+            return [replace(t, name=str(key)) for key in data for t in self.tables(data[key])]
         items = list(data) if isinstance(data, list | tuple) else [data]
         if all(isinstance(item, str | os.PathLike) for item in items):
             return read_tables(items, **self.reading)
-        tables = [as_table(item, **self.reading) for item in items]
+        tables = [table for item in items for table in as_tables(item, **self.reading)]
         if len({table.name for table in tables}) < len(tables):
             tables = [replace(t, name=f"{t.name} {k}") for k, t in enumerate(tables, 1)]
         return tables
+
+    def is_plain(self, data: Data) -> bool:
+        """Whether the data count as a plain table, whose rows have no order."""
+        return is_plain(self, self.tables(data)[0])
+
+    def prepare(self, data: Data, model: Any = None) -> Prepared:
+        """The recipe, the split and the samples that one model would be fitted to.
+
+        Args:
+            data: The record; several series are pooled.
+            model: The estimator, if it reads windows. By default the rows are flat.
+        """
+        return prepare(self, self.tables(data), model)
 
     def _fleet(self) -> Fleet:
         if not hasattr(self, "fleet_"):
@@ -166,7 +209,7 @@ class Forecaster:
         if not any(len(forecasts.rows) for _, _, forecasts in each):
             recipe = pairs[0][0].recipe
             raise ValueError(
-                f"no forecast can be issued: it takes {1 + max(map(max, recipe.lags.values()))} "
+                f"no forecast can be issued: it takes {1 + recipe.longest_lag} "
                 f"steps in a row with no gap in {', '.join(recipe.lags)}"
             )
         return each
@@ -179,71 +222,17 @@ class Forecaster:
         model = TSKRegressor() if self.model is None else copy.deepcopy(self.model)
         if not hasattr(model, "fit_samples") or hasattr(model, "predict_proba"):
             raise ValueError(f"model must be a regressor of nfs_torch, got {type(model).__name__}")
-        simulating = choose("mode", self.mode, {"forecast": False, "simulation": True})
-        known_weather = simulating if self.known_weather is None else self.known_weather
-        wanted = self.target or tables[0].target
-        if wanted is None:
-            raise ValueError(f"name the target, one of {', '.join(map(repr, tables[0].frame))}")
-        target = find_column(tables[0], wanted)
-        starts = boundaries(tables, target, self.split)
-        period = [periods(table, starts) for table in tables]
-        asked = self.inputs, self.lags, self.horizon, simulating, known_weather
-        recipe, left_out = plan(tables, [p == 0 for p in period], target, *asked)
-
-        window, front = model.look_back(simulating), None
-        if window is None:
-            front = recipe.front(self._memory(simulating))
-            window = front.window
-        train, validation, dropped = _samples(recipe, tables, period, window, model.reads)
-        notes += left_out + dropped
+        ready = prepare(self, tables, model)
+        recipe = ready.recipe
+        notes += ready.notes
+        if recipe.transform and model.threshold is not None:
+            model.threshold = float(recipe.to_model(ready.threshold))  # type: ignore[arg-type]
         began = time.perf_counter()
-        model.fit_samples(train, validation, front, leads=recipe.leads, **schedule)
-        seconds = time.perf_counter() - began
-
-        past = np.concatenate(
-            [recipe.observed(t)[p == 0] for t, p in zip(tables, period, strict=True)]
+        model.fit_samples(
+            ready.train, ready.validation, ready.front, leads=recipe.leads, **schedule
         )
-        floor = 0.0 if np.nanmin(past) >= 0 else None
-        threshold = flood_threshold(train.y, model.threshold)
-        parts = model.model_, model.reads, window, floor, threshold, self.interval, starts
-        predictor = Predictor(recipe, *parts, fit_seconds=seconds)
-        predictor.calibrate(*validation)  # type: ignore[arg-type]
+        seconds = time.perf_counter() - began
+        parts = model.model_, model.reads, ready.window, ready.floor, ready.threshold, self.interval
+        predictor = Predictor(recipe, *parts, ready.periods, fit_seconds=seconds)
+        predictor.calibrate(*ready.validation)  # type: ignore[arg-type]
         return predictor
-
-    def _memory(self, simulating: bool) -> Sequence[float]:
-        if self.memory is None:
-            return SIMULATION_MEMORY if simulating else ()
-        memory = np.atleast_1d(self.memory)
-        if (
-            memory.dtype.kind not in "if"
-            or not ((memory >= 0.5) & (memory <= _LONGEST_MEMORY)).all()
-        ):
-            raise ValueError(f"memory takes time constants from 0.5 to {_LONGEST_MEMORY:,} steps")
-        return memory.tolist()
-
-
-def _samples(
-    recipe: Recipe, tables: list[Table], period: list[np.ndarray], window: int, reads: str
-) -> tuple[Samples, Samples, list[str]]:
-    """The training and validation samples, and a note on those lost to gaps.
-
-    A sample belongs to a period only if all of its targets do.
-    """
-    issues = [recipe.issues(table, reads) for table in tables]
-    each = list(zip(tables, period, issues, strict=True))
-    y = np.concatenate([recipe.at_leads(recipe.observed(t), i.rows) for t, _, i in each])
-    where = np.concatenate([recipe.at_leads(p, i.rows, 2) for _, p, i in each])
-    everything = Samples(recipe.windows(issues, window, reads), torch.from_numpy(y))
-    parts = []
-    for number, (name, fewest) in enumerate(_FEWEST_ROWS.items()):
-        rows = (where == number).all(1) & ~np.isnan(y).all(1)
-        if (count := int((~np.isnan(y[rows])).all(1).sum())) < fewest:
-            raise ValueError(
-                f"the {name} period has {count} complete samples and needs {fewest}; use a longer "
-                "record, fewer lags, a shorter horizon, inputs with fewer gaps or another split"
-            )
-        parts.append(everything.take(torch.from_numpy(rows)))
-    reach = max(map(max, recipe.lags.values())) + recipe.leads[0]
-    possible = sum(max(0, len(table.frame) - reach) for table in tables)
-    lost = possible - int((~np.isnan(y[:, 0])).sum())
-    return *parts, [f"Dropped {lost:,} of {possible:,} samples for gaps."] * (lost > 0)  # type: ignore[return-value]

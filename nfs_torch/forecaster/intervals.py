@@ -53,7 +53,7 @@ class Spread(nn.Module):
 
 
 def _calibrate(simulated: np.ndarray, observed: np.ndarray) -> tuple[float, float, np.ndarray]:
-    known = ~np.isnan(observed)
+    known = ~np.isnan(observed - simulated)
     error, origin = (observed - simulated)[known], simulated[known].min()
     height = simulated[known] - origin
 

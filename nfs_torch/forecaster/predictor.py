@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from nfs_torch.data import Table
 from nfs_torch.data.table import listed
-from nfs_torch.features.recipe import Recipe
+from nfs_torch.features.lags import Lagged
+from nfs_torch.features.recipe import Issues, Recipe
 from nfs_torch.features.samples import Windows, evaluate
-from nfs_torch.features.splits import SPLITS, Boundary, periods
+from nfs_torch.features.splits import SPLITS, Periods, periods
 from nfs_torch.forecaster.intervals import Spread
 from nfs_torch.fuzzy.inspection import silent_rows
 from nfs_torch.learning.heads import ExceedanceHead
@@ -20,7 +21,10 @@ from nfs_torch.learning.heads import ExceedanceHead
 LEVELS = np.linspace(0.01, 0.99, 50)
 """The levels at which every model's distribution is scored."""
 
-FLAGS = ("", "outside training range", "no rule fired")
+FLAGS = ("", "outside training range", "short history", "no rule fired")
+"""What may be wrong with a forecast. The last that applies is given."""
+
+_SETTLING = 3  # time constants, after which a store has 95% of its level from real data
 
 
 class Forecasts(NamedTuple):
@@ -42,13 +46,14 @@ class Predictor(nn.Module):
 
     Args:
         recipe: Turns a table into windows.
-        model: Maps windows to forecasts in the user's units; its last module is the head.
+        model: Maps windows to forecasts, before the recipe's inverse transform if it has one. Its
+            last module is the head.
         reads: Which columns the windows hold.
         window: Their length.
         floor: The least possible forecast, or ``None``.
         threshold: The level above which the target counts as a flood.
         interval: The probability that the prediction intervals are to hold.
-        starts: Where the validation and the test period began.
+        starts: Which stretches of the record trained, validated and tested it.
         spread: The calibrated errors.
         fit_seconds: How long the fit took.
     """
@@ -62,7 +67,7 @@ class Predictor(nn.Module):
         floor: float | None,
         threshold: float,
         interval: float,
-        starts: list[Boundary],
+        starts: Periods,
         spread: Spread | None = None,
         fit_seconds: float = 0.0,
     ) -> None:
@@ -77,35 +82,46 @@ class Predictor(nn.Module):
         return self.recipe.windows([issues], self.window, self.reads), issues.rows
 
     def calibrate(self, windows: Windows, observed: Tensor) -> None:
-        """Fit the spread to the validation period."""
-        simulated = self._floored(evaluate(self.model, windows))
-        if not simulated.isfinite().all():
+        """Fit the spread to the validation samples, whose targets are on the model's scale."""
+        simulated = self._in_units(evaluate(self.model, windows))
+        broken = ~simulated.isfinite().all(1)
+        if broken.all() or (broken.any() and (broken & ~silent_rows(self.model, windows)).any()):
             raise ValueError("training diverged: the forecasts are not finite; try a lower lr")
-        self.spread = Spread.fit(simulated, observed)
+        self.spread = Spread.fit(
+            simulated, torch.from_numpy(self.recipe.to_units(observed.numpy()))
+        )
 
-    def forecast(self, table: Table) -> Forecasts:
-        """Forecast from every time at which the table holds all the lags."""
+    def forecast(self, table: Table, raw: Tensor | None = None) -> Forecasts:
+        """Forecast from every time at which the table holds all the lags.
+
+        Args:
+            table: The series.
+            raw: What the model would give its head at those times, if that is already known.
+        """
         recipe, head = self.recipe, self.model[-1]
         issues = recipe.issues(table, self.reads)
         windows = recipe.windows([issues], self.window, self.reads)
-        raw = evaluate(self.model[:-1], windows)
-        simulated = self._floored(head(raw))
+        raw = evaluate(self.model[:-1], windows) if raw is None else raw
+        simulated = self._in_units(head(raw))
         tail = (1 - self.interval) / 2
-        levels = torch.tensor([tail, 1 - tail, *LEVELS])
+        levels = torch.tensor([tail, 1 - tail, *LEVELS], dtype=torch.float64)
         quantiles = head.quantiles(raw, levels)  # type: ignore[operator]
         if quantiles is None:
             assert self.spread is not None
-            quantiles = self.spread(simulated, levels)
-        quantiles = self._floored(quantiles).flatten(0, 1).numpy()
+            quantiles = self._floored(self.spread(simulated, levels))
+        else:
+            quantiles = self._in_units(quantiles)
+        quantiles = quantiles.flatten(0, 1).numpy()
         if isinstance(head, ExceedanceHead):
             probability = head.probability(raw).flatten().numpy()
         else:
-            probability = (quantiles[:, 2:] > self.threshold).mean(1)
+            probability = np.heaviside(quantiles[:, 2:] - self.threshold, 0).mean(1)
 
         leads = np.array(recipe.leads)
         times = table.frame.index.append(table.future(leads[-1]))
         rows = (issues.rows[:, None] + leads).ravel()
-        flags = np.where(silent_rows(self.model, windows), 2, issues.outside)
+        faults = silent_rows(self.model, windows).numpy(), self._is_short(issues), issues.outside
+        flags = np.select(faults, [3, 2, 1])
         frame = pd.DataFrame(
             {
                 "series": table.name,
@@ -128,8 +144,29 @@ class Predictor(nn.Module):
         names = "recipe model reads window floor threshold interval starts spread fit_seconds"
         return {name: getattr(self, name) for name in names.split()}
 
+    def _is_short(self, issues: Issues) -> np.ndarray:
+        """Whether each forecast's history starts too late, or is mostly gaps."""
+        needed = steps_remembered(self.model, self.window)
+        known = np.concatenate([[0], issues.known.cumsum()])
+        ends = issues.rows + 1
+        recent = known[ends] - known.take(ends - needed, mode="clip")
+        starved = (known[ends] < needed) | (recent < needed / 2)
+        return ~issues.whole | (starved & (needed > 1))
+
+    def _in_units(self, outputs: Tensor) -> Tensor:
+        return self._floored(torch.from_numpy(self.recipe.to_units(outputs.numpy())))
+
     def _floored(self, values: Tensor) -> Tensor:
         return values if self.floor is None else values.clamp_min(self.floor)
+
+
+def steps_remembered(model: nn.Module | None, window: int) -> int:
+    """How many steps a model's stores need to settle, or else the length of its window."""
+    fronts = [part for part in model.modules() if isinstance(part, Lagged)] if model else []
+    if not fronts:
+        return window
+    longest = max(fronts[0].time_constants.detach().flatten().tolist(), default=0)
+    return min(window, max(1, round(_SETTLING * longest)))
 
 
 class Fleet(nn.Module):

@@ -7,8 +7,8 @@ import pandas as pd
 
 from nfs_torch import metrics
 from nfs_torch.data import Table
-from nfs_torch.features.recipe import shifted
-from nfs_torch.features.splits import SPLITS
+from nfs_torch.features.offsets import shifted
+from nfs_torch.features.splits import SPLITS, UNUSED
 from nfs_torch.forecaster.predictor import LEVELS, Forecasts, Predictor
 from nfs_torch.fuzzy.inspection import fuzzy_layers
 
@@ -19,7 +19,7 @@ def score_forecasts(predictor: Predictor, table: Table, forecasts: Forecasts) ->
     size = {"parameters": _parameters(predictor), "fit_seconds": predictor.fit_seconds}
     size = {"rules": sum(layer.n_rules for layer in fuzzy_layers(predictor))} | size
     scores: list[dict[str, Any]] = []
-    for split in SPLITS:
+    for split in SPLITS[:UNUSED]:
         in_split = (frame["split"] == split) & frame["observed"].notna()
         for lead in predictor.recipe.leads:
             chosen = (in_split & (frame["lead"] == lead)).to_numpy()

@@ -1,0 +1,3 @@
+# The logarithm of each column that is never negative.
+_target_: nfs_torch.features.steps.Scale
+method: log

@@ -1,0 +1,3 @@
+# Columns scaled to their training range.
+_target_: nfs_torch.features.steps.Scale
+method: minmax

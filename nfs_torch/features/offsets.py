@@ -1,0 +1,30 @@
+"""Steps in time, as names and as shifts of an array."""
+
+from typing import Any
+
+import numpy as np
+
+
+def at_time(name: str, offset: int) -> str:
+    """``name(t)``, ``name(t-1)`` or ``name(t+1)``."""
+    return f"{name}(t{offset:+d})" if offset else f"{name}(t)"
+
+
+def shifted(values: np.ndarray, ahead: int, missing: Any = np.nan) -> np.ndarray:
+    """At each row, the value that many rows later; earlier if ``ahead`` is negative."""
+    if not ahead:
+        return values
+    result, size = np.full_like(values, missing), max(0, len(values) - abs(ahead))
+    result[max(0, -ahead) :][:size] = values[max(0, ahead) :][:size]
+    return result
+
+
+def unbroken(holds: np.ndarray, reach: int) -> np.ndarray:
+    """Whether something holds at each row and at the ``reach`` rows before it.
+
+    Example:
+        >>> unbroken(np.array([1, 1, 0, 1, 1], bool), 1).astype(int).tolist()
+        [0, 1, 0, 0, 1]
+    """
+    rows = np.arange(len(holds))
+    return rows - np.maximum.accumulate(np.where(holds, -1, rows)) > reach

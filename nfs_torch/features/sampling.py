@@ -1,0 +1,86 @@
+"""From a recipe and a split to the samples that a model is fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from nfs_torch.data import Table
+from nfs_torch.features.offsets import shifted
+from nfs_torch.features.recipe import Recipe
+from nfs_torch.features.samples import Samples
+from nfs_torch.features.splits import TEST, TRAIN, UNUSED, VALIDATION
+
+_FEWEST_ROWS = {TRAIN: ("training", 10), VALIDATION: ("validation", 3)}
+
+
+def without_test_rows(table: Table, period: np.ndarray) -> Table:
+    """The table with gaps for its test rows, so that nothing that follows them can see them."""
+    hidden = np.broadcast_to((period == TEST)[:, None], table.frame.shape)
+    return replace(table, frame=table.frame.mask(hidden))
+
+
+def samples(
+    recipe: Recipe,
+    tables: Sequence[Table],
+    period: Sequence[np.ndarray],
+    window: int,
+    reads: str = "inputs",
+    purge: int | None = None,
+) -> list[Samples]:
+    """The training and the validation samples. One belongs to a period if all its targets do.
+
+    Args:
+        recipe: The fitted recipe.
+        tables: The series.
+        period: The period of each row of each series.
+        window: The length of the windows.
+        reads: Which columns they hold.
+        purge: If given, how many rows before its issue time a sample depends on. Samples that
+            would read a test row are dropped, as are those whose target a test sample reads.
+    """
+    issues = [recipe.issues(table, reads) for table in tables]
+    targets, places = [], []
+    for table, labels, found in zip(tables, period, issues, strict=True):
+        targets.append(recipe.at_leads(recipe.to_model(recipe.observed(table)), found.rows))
+        usable = found.whole
+        if purge is not None:
+            tested = np.concatenate([[0], (labels == TEST).cumsum()])
+            first, last = found.rows - purge, found.rows + 2 * recipe.leads[-1] + purge
+            usable = usable & (
+                tested.take(first, mode="clip") == tested.take(last + 1, mode="clip")
+            )
+        places.append(
+            np.where(usable[:, None], recipe.at_leads(labels, found.rows, UNUSED), UNUSED)
+        )
+    y, place = np.concatenate(targets), np.concatenate(places)
+    everything, parts = Samples(recipe.windows(issues, window, reads), torch.from_numpy(y)), []
+    known = ~np.isnan(y)
+    for number, (name, fewest) in _FEWEST_ROWS.items():
+        rows = (place == number).all(1) & known.any(1)
+        if (count := int((rows & known.all(1)).sum())) < fewest:
+            raise ValueError(
+                f"the {name} period has {count} complete samples and needs {fewest}; use a longer "
+                "record, fewer lags, a shorter horizon, inputs with fewer gaps or another split"
+            )
+        parts.append(everything.take(torch.from_numpy(rows)))
+    for step in recipe.steps if reads == "inputs" else ():
+        parts[0] = step.augment(parts[0], len(recipe.features))
+    return parts
+
+
+def losses(recipe: Recipe, tables: Sequence[Table]) -> list[str]:
+    """Notes on the samples that gaps and the steps' need for history cost."""
+    lead, possible, kept = recipe.leads[0], 0, 0
+    for table in tables:
+        possible += max(0, len(table.frame) - recipe.longest_lag - lead)
+        has_target = ~np.isnan(shifted(recipe.observed(table), lead))
+        kept += int((recipe.complete(recipe.sources(table)) & has_target).sum())
+    notes = [f"Dropped {possible - kept:,} of {possible:,} samples for gaps."] * (kept < possible)
+    if recipe.reach:
+        notes.append(
+            f"The features need {recipe.reach:,} earlier steps. Samples that lack them, at the "
+            "start or after a gap, are not learnt from, and their forecasts are flagged."
+        )
+    return notes

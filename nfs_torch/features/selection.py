@@ -1,0 +1,114 @@
+"""Choosing among lagged inputs. Callers pass training rows only."""
+
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.features.correlations import correlations, principal_components, standardized
+from nfs_torch.features.gamma import NEIGHBOURS, best_subset
+
+METHODS = ("ccf", "mi", "gamma", "gamma2", "loadings")
+MAX_CANDIDATES = 1000
+MOST_ROWS = 3000  # that a search by nearest neighbours looks at
+
+_STRONG = 0.5  # the cross-correlation at which a lag is kept
+_REDUNDANT = 0.9  # the correlation with a chosen input at which a candidate is passed over
+_MOST_OWN_LAGS = 3
+_SHORTLIST = 30
+_DEFAULT_COUNT = 6
+
+
+def select(
+    x: pd.DataFrame, y: np.ndarray, method: str, count: int | None = None, own: Collection[str] = ()
+) -> list[Any]:
+    """The labels of the inputs to keep.
+
+    Args:
+        x: The candidates, labelled ``(column, lag)``.
+        y: The target.
+        method: ``"ccf"`` keeps lags that correlate with the target above 0.5, or a column's best,
+            and up to three of the target's own by partial correlation. ``"mi"`` adds inputs by
+            mutual information with the target less that with those chosen. ``"gamma"`` takes the
+            subset with the least noise, and ``"gamma2"`` first does so within each column.
+            ``"loadings"`` takes the input that loads most on each principal component.
+        count: The most to keep. By default 6 for ``"mi"``, and whatever the others find.
+        own: The columns that hold the target's past.
+    """
+    if method not in METHODS:
+        raise ValueError(f"select must be one of {', '.join(METHODS)}, got {method!r}")
+    if count is not None and (not isinstance(count, int) or count < 1):
+        raise ValueError(f"count must be a whole number of 1 or more, got {count!r}")
+    if len(x) <= NEIGHBOURS or x.shape[1] > MAX_CANDIDATES:
+        raise ValueError(
+            f"selection needs over {NEIGHBOURS} complete training rows and at most "
+            f"{MAX_CANDIDATES:,} candidates; got {len(x):,} and {x.shape[1]:,}"
+        )
+    values, names = x.to_numpy(), np.array([name for name, _ in x.columns])
+    groups = {name: (names == name).nonzero()[0] for name in dict.fromkeys(names)}
+    chosen: Any
+    if method == "ccf":
+        chosen = _by_correlation(values, y, groups, own)[:count]
+    elif method == "loadings":
+        vectors = principal_components(values, count and min(count, *values.shape))[1]
+        chosen = dict.fromkeys(abs(vectors).argmax(1))
+    elif method == "mi":
+        chosen = _by_information(*thinned(values, y), count or _DEFAULT_COUNT)
+    else:
+        values, y = thinned(values, y)
+        pool = np.arange(len(names))
+        if method == "gamma2":
+            pool = np.concatenate([g[best_subset(values[:, g], y)] for g in groups.values()])
+        chosen = pool[best_subset(values[:, pool], y, count)]
+    return [x.columns[k] for k in chosen]
+
+
+def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At most ``MOST_ROWS`` rows, drawn at random but always the same."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_ROWS])
+    return x[rows], y[rows]
+
+
+def mutual_information(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Of each column with ``y``, in nats, by nearest neighbours."""
+    from sklearn.feature_selection import mutual_info_regression
+
+    return mutual_info_regression(x, y, discrete_features=False, random_state=0)
+
+
+def _by_correlation(
+    x: np.ndarray, y: np.ndarray, groups: dict[str, np.ndarray], own: Collection[str]
+) -> list[int]:
+    strength, chosen = abs(correlations(x, y)), []
+    for name, group in groups.items():
+        score, least, most = strength[group], _STRONG, None
+        if name in own:
+            score, least, most = _partial(x[:, group], y), 1.96 / len(y) ** 0.5, _MOST_OWN_LAGS
+        order = np.argsort(-score)[:most]
+        chosen += group[order[: max(1, (score > least).sum())]].tolist()
+    return sorted(chosen, key=lambda k: -strength[k])
+
+
+def _partial(lags: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The size of each lag's correlation with ``y``, given the shorter lags."""
+    basis, _ = np.linalg.qr(standardized(lags)[0])
+    explained = (standardized(y)[0] @ basis) ** 2
+    left = len(y) - explained.cumsum() + explained
+    return np.sqrt(explained / np.maximum(left, 1e-9 * len(y)))
+
+
+def _by_information(x: np.ndarray, y: np.ndarray, count: int) -> list[int]:
+    """Least redundancy and most relevance (Peng, Long and Ding, 2005)."""
+    shortlist = np.argsort(-abs(correlations(x, y)), kind="stable")[: max(_SHORTLIST, count)]
+    x = x[:, shortlist]
+    shared = cache(lambda k: mutual_information(x, x[:, k]))
+    relevance, chosen = mutual_information(x, y), []
+    allowed = np.ones(x.shape[1], bool)
+    while allowed.any() and len(chosen) < count:
+        gain = relevance - (np.mean([shared(k) for k in chosen], 0) if chosen else 0)
+        chosen.append(best := int(np.where(allowed, gain, -np.inf).argmax()))
+        allowed &= abs(correlations(x, x[:, best])) <= _REDUNDANT
+        allowed[best] = False
+    return shortlist[chosen].tolist()

@@ -1,0 +1,53 @@
+"""Fitted, causal feature steps. They are saved with the model, and suit every model."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from nfs_torch.features import selection, transforms
+from nfs_torch.features.steps.base import Step
+from nfs_torch.features.steps.emd import EMD
+from nfs_torch.features.steps.mixing import PCA, SOM
+from nfs_torch.features.steps.select import Select
+from nfs_torch.features.steps.simple import Calendar, Jitter, Scale
+from nfs_torch.features.steps.wavelets import Denoise, Wavelet
+from nfs_torch.features.transforms import Transform
+from nfs_torch.fuzzy.numerics import choose
+
+__all__ = [
+    "EMD",
+    "PCA",
+    "SOM",
+    "STEPS",
+    "Calendar",
+    "Denoise",
+    "Jitter",
+    "Scale",
+    "Select",
+    "Step",
+    "Transform",
+    "Wavelet",
+    "as_steps",
+]
+
+STEPS: dict[str, Callable[[], Step]] = {
+    **{kind.__name__.lower(): kind for kind in (Wavelet, Denoise, Jitter, EMD, PCA, SOM, Calendar)},
+    "modwt": partial(Wavelet, modwt=True),
+    "effective": partial(Wavelet, effective=0.1),
+    **{method: partial(Scale, method) for method in transforms.METHODS},
+    **{method: partial(Select, method) for method in selection.METHODS},
+}
+
+
+def as_steps(steps: Any) -> list[Step]:
+    """A list of steps from a step, the name of one of the ``STEPS``, a list of those, or ``None``.
+
+    Example:
+        >>> as_steps(["log", Wavelet(levels=2)])[0]
+        Scale(columns=None, method='log')
+    """
+    if isinstance(steps, list | tuple):
+        return [step for item in steps for step in as_steps(item)]
+    if steps is None or isinstance(steps, Step):
+        return [steps] if steps else []
+    return [choose("a feature step", str(steps), STEPS)()]

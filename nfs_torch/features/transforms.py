@@ -1,0 +1,78 @@
+"""Monotone changes of scale, with exact inverses, for inputs and for the target."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+METHODS = ("standard", "minmax", "log", "boxcox")
+_LARGEST_LOG = 600.0  # keeps an inverse finite
+
+
+@dataclass(frozen=True)
+class Transform:
+    r"""The Box-Cox transform of :math:`1 + u`, where :math:`u = (x - x_0) / s`.
+
+    .. math:: z = ((1 + u)^\lambda - 1) / \lambda
+
+    That is :math:`u` at :math:`\lambda = 1` and :math:`\log(1 + u)` at 0. Below :math:`x_0` it goes
+    on as the straight line :math:`z = u`, so every value has an image and every image a value.
+
+    Attributes:
+        origin: :math:`x_0`.
+        size: :math:`s`.
+        power: :math:`\lambda`.
+
+    Example:
+        >>> log = Transform.fit(np.array([0.0, 200.0]), "log")
+        >>> log.forward(np.array([0.0, np.e - 1])).tolist()
+        [0.0, 1.0]
+    """
+
+    origin: float
+    size: float
+    power: float = 1.0
+
+    @classmethod
+    def fit(cls, values: np.ndarray, method: str) -> Self:
+        """Fit one of the ``METHODS`` to training values.
+
+        ``log`` and ``boxcox`` start from zero, or from the lowest value if that is negative, with
+        an offset of 1% of the mean. ``boxcox`` takes the likeliest power from 0 to 2; a negative
+        one would have no inverse for large forecasts.
+        """
+        if method not in METHODS:
+            raise ValueError(f"the scaling must be one of {', '.join(METHODS)}, got {method!r}")
+        x = values[~np.isnan(values)]
+        low, flat = float(x.min()), np.ptp(x) <= 1e-14 * abs(x).max()
+        if flat:
+            return cls(low, abs(low) or 1.0)
+        if method == "standard":
+            return cls(float(x.mean()), float(x.std()))
+        if method == "minmax":
+            return cls(low, float(np.ptp(x)))
+        origin = min(low, 0.0)
+        size = float(x.mean() - origin) / 100
+        if method == "log":
+            return cls(origin, size, 0.0)
+        from scipy import optimize, stats
+
+        positive = 1 + (x - origin) / size
+        best = optimize.minimize_scalar(lambda p: -stats.boxcox_llf(p, positive), bounds=(0, 2))
+        return cls(origin, size, round(float(best.x), 3))
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        """From the user's units."""
+        u = (x - self.origin) / self.size
+        log = np.log1p(np.maximum(u, 0))
+        return np.where(u < 0, u, np.expm1(self.power * log) / self.power if self.power else log)
+
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        """Back to the user's units."""
+        above = np.maximum(z, 0)
+        log = np.log1p(self.power * above) / self.power if self.power else above
+        return np.where(z < 0, z, np.expm1(np.minimum(log, _LARGEST_LOG))) * self.size + self.origin
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return asdict(self)
