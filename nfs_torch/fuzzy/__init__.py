@@ -5,6 +5,7 @@ from nfs_torch.fuzzy.antecedents.grid import Grid
 from nfs_torch.fuzzy.antecedents.scatter import Scatter
 from nfs_torch.fuzzy.antecedents.table import RuleTable
 from nfs_torch.fuzzy.defuzzifiers import DEFUZZIFIERS
+from nfs_torch.fuzzy.fis import FIS
 from nfs_torch.fuzzy.mamdani import Mamdani
 from nfs_torch.fuzzy.memberships.base import Membership, Mixed
 from nfs_torch.fuzzy.memberships.piecewise import (
@@ -29,8 +30,8 @@ from nfs_torch.fuzzy.tnorms import TNORMS
 from nfs_torch.fuzzy.tsk import ANFIS, TSK
 
 __all__ = [
-    "ANFIS", "DEFUZZIFIERS", "MEMBERSHIPS", "TNORMS", "TSK", "Antecedent", "Bell", "FuzzySystem",
-    "Gaussian", "Grid", "Mamdani", "Membership", "Mixed", "PiShaped", "RuleTable", "SShaped",
-    "Scatter", "Sigmoid", "SigmoidDifference", "SigmoidProduct", "Trapezoidal", "Triangular",
-    "TwoSidedGaussian", "ZShaped", "partition", "sets_around", "stack", "unstack",
+    "ANFIS", "DEFUZZIFIERS", "FIS", "MEMBERSHIPS", "TNORMS", "TSK", "Antecedent", "Bell",
+    "FuzzySystem", "Gaussian", "Grid", "Mamdani", "Membership", "Mixed", "PiShaped", "RuleTable",
+    "SShaped", "Scatter", "Sigmoid", "SigmoidDifference", "SigmoidProduct", "Trapezoidal",
+    "Triangular", "TwoSidedGaussian", "ZShaped", "partition", "sets_around", "stack", "unstack",
 ]  # fmt: skip

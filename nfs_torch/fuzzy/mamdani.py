@@ -13,7 +13,7 @@ from nfs_torch.fuzzy.memberships.base import Membership, require
 from nfs_torch.fuzzy.memberships.piecewise import Triangular
 from nfs_torch.fuzzy.memberships.placing import Shapes, even_places, per_input
 from nfs_torch.fuzzy.numerics import LOG_ZERO, can_inspect, choose, equals, fast_exp, require_counts
-from nfs_torch.fuzzy.system import Fallback, FuzzySystem, as_ranges, even_grid
+from nfs_torch.fuzzy.system import Fallback, FuzzySystem, Vocabulary, as_ranges, even_grid
 
 _LOG_FAINT = math.log(1e-20)  # fainter rows are scaled up to this, so heights cannot underflow
 _QUADRATURES = {"trapezoid": 0.5, "sum": 1.0}  # the weight of the two end points
@@ -53,6 +53,7 @@ class Mamdani(FuzzySystem):
         quadrature: ``"trapezoid"``, or MATLAB's plain ``"sum"`` over the points.
         antecedent: Ready-made IF parts, in place of the full grid.
         fallback: The output where no rule fires: that of the ``"nearest"`` rules, or a number.
+        vocabulary: Names for the variables and sets; see :class:`FuzzySystem`.
 
     Example:
         >>> ranges = {"input_range": (0, 1), "output_range": (0, 1)}
@@ -81,10 +82,11 @@ class Mamdani(FuzzySystem):
         quadrature: str = "trapezoid",
         antecedent: Antecedent | None = None,
         fallback: Fallback = "nearest",
+        vocabulary: Vocabulary | None = None,
     ) -> None:
         if antecedent is None:
             antecedent = even_grid(in_features, n_sets, membership, tnorm, input_range)
-        super().__init__(in_features, out_features, antecedent, fallback)
+        super().__init__(in_features, out_features, antecedent, fallback, vocabulary)
         choose("defuzzifier", defuzzifier, DEFUZZIFIERS)
         choose("aggregation", aggregation, _AGGREGATIONS)
         choose("quadrature", quadrature, _QUADRATURES)

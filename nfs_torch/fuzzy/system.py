@@ -17,6 +17,8 @@ from nfs_torch.fuzzy.numerics import kronecker, map_rows, require_counts
 Fallback = str | float
 """The output where no rule fires: ``"nearest"`` to let the nearest rules fire, or a number."""
 
+Vocabulary = dict[str, Any]
+
 
 class FuzzySystem(nn.Module):
     """A layer of fuzzy rules that maps ``(*, in_features)`` to ``(*, out_features)``.
@@ -27,12 +29,20 @@ class FuzzySystem(nn.Module):
         antecedent: The IF parts of the rules.
         stack_size: How many models share the layer (see :func:`~nfs_torch.fuzzy.stack`), or
             ``None`` for an ordinary layer.
+        vocabulary: For a system that a person wrote, its ``name``, and the ``name``, ``range``
+            and set ``labels`` of each of its ``inputs`` and ``outputs``.
     """
 
     stack_size: int | None = None
+    vocabulary: Vocabulary | None = None
 
     def __init__(
-        self, in_features: int, out_features: int, antecedent: Antecedent, fallback: Fallback
+        self,
+        in_features: int,
+        out_features: int,
+        antecedent: Antecedent,
+        fallback: Fallback,
+        vocabulary: Vocabulary | None = None,
     ) -> None:
         super().__init__()
         require_counts(out_features=out_features)
@@ -47,6 +57,7 @@ class FuzzySystem(nn.Module):
         self.n_rules = antecedent.n_rules
         self.antecedent = antecedent
         self.fallback = fallback
+        self.vocabulary = vocabulary
 
     def forward(self, x: Tensor) -> Tensor:
         """The system's output."""
@@ -81,7 +92,8 @@ class FuzzySystem(nn.Module):
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names = "in_features", "out_features", "antecedent", "fallback"
-        return {name: getattr(self, name) for name in names}
+        words = {"vocabulary": self.vocabulary} if self.vocabulary else {}
+        return {name: getattr(self, name) for name in names} | words
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}"

@@ -13,7 +13,7 @@ from nfs_torch.fuzzy.consequents import LinearConsequent
 from nfs_torch.fuzzy.gaussian_kernel import gaussian_tsk
 from nfs_torch.fuzzy.memberships.placing import Shapes, sets_around
 from nfs_torch.fuzzy.numerics import MIN_CHUNK_ROWS, is_eager, map_rows, require_counts
-from nfs_torch.fuzzy.system import Fallback, FuzzySystem, even_grid
+from nfs_torch.fuzzy.system import Fallback, FuzzySystem, Vocabulary, even_grid
 
 
 class TSK(FuzzySystem):
@@ -33,6 +33,7 @@ class TSK(FuzzySystem):
         tnorm: The AND operator. Use ``"htsk"`` for hundreds of inputs.
         antecedent: Ready-made IF parts, in place of ``n_rules``, ``membership`` and ``tnorm``.
         fallback: The output where no rule fires: that of the ``"nearest"`` rules, or a number.
+        vocabulary: Names for the variables and sets; see :class:`FuzzySystem`.
 
     Example:
         >>> layer = TSK(3, 2, n_rules=4)
@@ -51,6 +52,7 @@ class TSK(FuzzySystem):
         tnorm: str = "product",
         antecedent: Antecedent | None = None,
         fallback: Fallback = "nearest",
+        vocabulary: Vocabulary | None = None,
     ) -> None:
         if antecedent is None:
             require_counts(in_features=in_features, n_rules=n_rules)
@@ -58,7 +60,7 @@ class TSK(FuzzySystem):
             # Log-strengths add up over the inputs; wider sets keep several rules in play.
             width = max(1.5, 0.6 * math.sqrt(1 if tnorm == "htsk" else in_features))
             antecedent = Scatter(sets_around(centers, torch.tensor(width), membership), tnorm)
-        super().__init__(in_features, out_features, antecedent, fallback)
+        super().__init__(in_features, out_features, antecedent, fallback, vocabulary)
         consequent = LinearConsequent(in_features, out_features, self.n_rules, order)
         self.consequent = consequent.to(next(antecedent.parameters()))
         self.order = order

@@ -1,11 +1,83 @@
 """The part of a page that shows a fuzzy forecaster's sets and rules."""
 
+from typing import Any
+
+import pandas as pd
 from markupsafe import Markup
 
 from nfs_torch.data import Table
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.formats.anatomy import HiddenRulesError
+from nfs_torch.formats.rule_base import RuleBase
+from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.report import rule_plots
+from nfs_torch.report.explanation import IDLE, Explanation, explain
+from nfs_torch.report.html import render
+from nfs_torch.report.wording import owns_sets, short, unit_of
+
+_MOST_RULES = 32
 
 
 def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
     """The section for one model and series."""
-    return Markup()
+    try:
+        why = explain(forecaster, table)
+    except HiddenRulesError:
+        count = sum(layer.n_rules for layer in fuzzy_layers(forecaster.fleet_.serving(table)))
+        return render("hidden_rules.html", name=name, count=count)
+    return rules_section(f"{name}: {table.name}", why)
+
+
+def rules_section(title: str, why: Explanation, before: RuleBase | None = None) -> Markup:
+    """The rules, sets, activity, importance and surfaces of an explanation."""
+    trained = why.in_training()
+    rules = trained.rules.sort_values("support", ascending=False, kind="stable")
+    shown = rules[~rules["dead"]].head(_MOST_RULES)
+    flags = why.flags.value_counts()
+    return render(
+        "rules.html",
+        title=title,
+        output=why.output_name,
+        rows=f"{len(trained.x):,} {'rows' if trained is why else 'training rows'}",
+        total=len(rules),
+        rules=shown.reset_index().to_dict("records"),
+        unshown=rules[~rules["dead"]]["support"].iloc[_MOST_RULES:].tolist(),
+        dead=[name.removeprefix("rule ") for name in trained.rules.query("dead").index],
+        idle=IDLE,
+        flags={flag: count for flag, count in flags.items() if flag and count},
+        stores=_stores(why),
+        centers=_centers(trained, shown.index),
+        equations=_by_input(why.equations.loc[shown.index]) if why.base.is_sugeno else None,
+        has_before=before is not None,
+        memberships=rule_plots.memberships(trained, before),
+        activity=rule_plots.activity(why),
+        importance=rule_plots.importance(trained),
+        surfaces=rule_plots.surfaces(trained),
+    )
+
+
+def _stores(why: Explanation) -> pd.DataFrame | None:
+    """The time constant of each leaky store, at the start and as learnt."""
+    front: Any = next(iter(why.parts.front), None)
+    if not getattr(front, "stores", None):
+        return None
+    columns = {
+        "store": why.input_names[len(front.lags) :][: len(front.stores)],
+        "time constant at the start (steps)": [short(start) for _, start in front.stores],
+        "as learnt": map(short, front.time_constants.tolist()),
+    }
+    return pd.DataFrame(columns)
+
+
+def _centers(why: Explanation, rules: pd.Index) -> pd.DataFrame | None:
+    """Where scattered rules lie on every input that they look at."""
+    columns = {
+        f"{variable.name} {unit_of(variable.name, why.units)}": variable.centers()
+        for k, variable in enumerate(why.base.inputs)
+        if variable.terms and owns_sets(why, k)
+    }
+    return _by_input(pd.DataFrame(columns, why.rules.index).loc[rules]) if columns else None
+
+
+def _by_input(table: pd.DataFrame) -> pd.DataFrame:
+    return table.T.map(short).rename_axis("input").rename_axis(None, axis=1).reset_index()

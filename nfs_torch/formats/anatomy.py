@@ -1,0 +1,96 @@
+"""The parts of a fitted model that surround its fuzzy layer, and the names of its variables."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.features.scaling import Standardize
+from nfs_torch.fuzzy import FuzzySystem
+from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.learning.heads import Head
+
+
+class HiddenRulesError(ValueError):
+    """A model has no fuzzy layer that goes straight from named inputs to named outputs."""
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """A model that is a fuzzy layer between a scaling and a head, or a bare layer.
+
+    Attributes:
+        layer: The fuzzy layer.
+        front: What turns a forecaster's windows into flat inputs in the user's units.
+        scaling: From those to the layer's inputs.
+        head: From the layer's outputs to the user's units.
+        inputs: The inputs' names, if the model knows them.
+        outputs: The outputs' names, likewise.
+        ranges: The training range of each input, ``(inputs, 2)``, likewise.
+        floor: The least value that a forecaster reports.
+    """
+
+    layer: FuzzySystem
+    front: nn.Sequential = field(default_factory=nn.Sequential)
+    scaling: Standardize | None = None
+    head: Head | None = None
+    inputs: list[str] | None = None
+    outputs: list[str] | None = None
+    ranges: Tensor | None = None
+    floor: float | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> "Anatomy":
+        """Take apart a layer, an estimator, its ``model_``, a forecaster or one of its predictors."""
+        model = single_predictor(model)
+        if hasattr(model, "recipe"):
+            parts, recipe = cls.of(model.model), model.recipe
+            names = {"inputs": recipe.input_names(parts.front[0]), "outputs": recipe.output_names()}
+            return replace(parts, **names, ranges=_ranges(model), floor=model.floor)
+        if hasattr(model, "model_"):
+            known = {"inputs": "feature_names_in_", "outputs": "classes_"}
+            names = {
+                k: [*map(str, getattr(model, a))] for k, a in known.items() if hasattr(model, a)
+            }
+            return replace(
+                cls.of(model.model_), **names, ranges=getattr(model, "input_range_", None)
+            )
+        if not isinstance(model, nn.Module):
+            raise ValueError(f"expected a fitted model or a layer, got {type(model).__name__}")
+        if any(layer.stack_size for layer in fuzzy_layers(model)):
+            raise ValueError("this is a stack of models; unstack it first")
+        match list(model) if isinstance(model, nn.Sequential) else model:
+            case FuzzySystem() as layer:
+                return cls(layer)
+            case [*front, Standardize() as scaling, FuzzySystem() as layer, Head() as head]:
+                return cls(layer, nn.Sequential(*front), scaling, head)
+        if fuzzy_layers(model):
+            raise HiddenRulesError(
+                "this model's fuzzy layer is joined to a network, so its rules do not speak of "
+                "the data's columns; train model=tsk, anfis or mamdani for rules that do"
+            )
+        raise HiddenRulesError("this model has no fuzzy rules; train model=tsk, anfis or mamdani")
+
+    @property
+    def point_outputs(self) -> list[int]:
+        """Which of the layer's outputs is the value of each target: for quantiles, the median."""
+        width = 1 if self.head is None else self.head.width
+        return list(range((width - 1) // 2, self.layer.out_features, width))
+
+
+def single_predictor(model: Any) -> Any:
+    """A forecaster's only predictor. Any other model is returned as it is."""
+    if not hasattr(model, "fleet_"):
+        return model
+    if len(model.fleet_.predictors) > 1:
+        raise ValueError("this forecaster has a model for each series; name one of them")
+    return model.fleet_.predictors[0]
+
+
+def _ranges(predictor: Any) -> Tensor:
+    """The range of the column from which each lag and store is taken."""
+    front, statistics = predictor.model[0], predictor.recipe.statistics
+    columns = [int(column) for column, _ in (*front.lags, *front.stores)]
+    ends = torch.tensor([statistics["low"], statistics["high"]], dtype=torch.float64)
+    return ends.mT[columns]

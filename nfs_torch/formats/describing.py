@@ -1,0 +1,157 @@
+"""From a layer or a fitted model to a :class:`RuleBase` in the user's units."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import torch
+
+from nfs_torch.formats.anatomy import Anatomy
+from nfs_torch.formats.labels import placed_labels, ranked_labels
+from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
+from nfs_torch.formats.terms import EQUATION, Term, sets_of, terms_of
+from nfs_torch.fuzzy import FIS, TSK, Mamdani, RuleTable, Scatter
+from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped
+
+_STANDARD_RANGE = (-4.0, 4.0)  # of a standardised variable whose range is not known
+
+
+def describe(model: Any) -> RuleBase:
+    """The rules of a layer, an estimator or a forecaster, with the scaling folded in.
+
+    Of a head with several outputs for each target, only the value or the median is described.
+
+    Example:
+        >>> from nfs_torch import Mamdani
+        >>> [term.label for term in describe(Mamdani(2, n_sets=3)).inputs[0].terms]
+        ['low', 'medium', 'high']
+    """
+    parts = model if isinstance(model, Anatomy) else Anatomy.of(model)
+    base, kept = _describe_layer(parts.layer), parts.point_outputs
+    if parts.scaling is not None and parts.head is not None:
+        rules = [replace(r, conclusions=tuple(r.conclusions[k] for k in kept)) for r in base.rules]
+        base = replace(
+            base,
+            outputs=tuple(base.outputs[k] for k in kept),
+            rules=tuple(rules),
+            fallback=base.fallback
+            if isinstance(base.fallback, str)
+            else base.fallback[: len(kept)],
+        )
+        units = [
+            list(zip(part.scale.tolist(), part.mean.tolist(), strict=True))
+            for part in (parts.scaling, parts.head)
+        ]
+        base = base.mapped(*units)
+    ranges = None
+    if parts.ranges is not None and parts.layer.vocabulary is None:
+        each = zip(parts.ranges.tolist(), base.inputs, strict=True)
+        ranges = [(low, high) if low < high else own.range for (low, high), own in each]
+    inputs = _with(_with(base.inputs, "name", parts.inputs), "range", ranges)
+    return replace(base, inputs=inputs, outputs=_with(base.outputs, "name", parts.outputs))
+
+
+@torch.no_grad()
+def _describe_layer(layer: Any) -> RuleBase:
+    inputs, conditions, table = _if_parts(layer.antecedent)
+    outputs, conclusions, settings = _then_parts(layer)
+    weights, is_or = [1.0] * layer.n_rules, [False] * layer.n_rules
+    if isinstance(table, RuleTable):
+        weights = weights if table.rule_weights is None else table.rule_weights.tolist()
+        is_or, settings["tconorm"] = table.is_or.tolist(), table.tconorm
+    rules = map(Rule, map(tuple, conditions), map(tuple, conclusions), weights, is_or)
+    if len(outputs) == 1:
+        outputs = [replace(outputs[0], name="y")]
+    if words := layer.vocabulary:
+        inputs = list(map(_named, inputs, words["inputs"]))
+        outputs = list(map(_named, outputs, words["outputs"]))
+        settings["name"] = words["name"]
+    fixed = layer.fallback != "nearest"
+    settings.setdefault("fallback", (float(layer.fallback),) * len(outputs) if fixed else "nearest")
+    return RuleBase(tuple(inputs), tuple(outputs), tuple(rules), tnorm=table.tnorm, **settings)
+
+
+def _if_parts(antecedent: Any) -> tuple[list[Variable], list[list[int]], Any]:
+    """The inputs, each rule's conditions, and the antecedent that holds the sets."""
+    width = antecedent.in_features
+    chosen, warp, table = range(width), None, antecedent
+    if isinstance(antecedent, Focus):
+        chosen, warp, table = antecedent.chosen, antecedent.warp, antecedent.inner  # type: ignore[assignment]
+    if isinstance(table, RuleTable):
+        flat = iter(terms_of(table.sets)[0])
+        groups = [_ranked(list(islice(flat, count))) for count in table.n_sets]
+        cells = table.rules
+    elif isinstance(table, Scatter):
+        columns = zip(*terms_of(table.sets), strict=True)
+        labels = map(placed_labels, table.sets.extent()[0].mT.tolist())
+        groups = list(map(_labelled, columns, labels))
+        cells = torch.arange(1, table.n_rules + 1).unsqueeze(-1).expand(-1, len(chosen))
+    else:
+        raise ValueError(f"rules of the kind {type(table).__name__} have no written form")
+    inputs = [Variable(f"x{k + 1}", _STANDARD_RANGE) for k in range(width)]
+    for position, (k, terms) in enumerate(zip(chosen, groups, strict=True)):
+        if terms:
+            centers, half_widths = sets_of(terms).extent()
+            ends = torch.stack([(centers - half_widths).min(), (centers + half_widths).max()])
+            own = None if warp is None else warp[:, [position]].double().cpu()
+            low, high = (ends if own is None else unwarped(ends[None], own)[0]).tolist()
+            numbers = None if own is None else tuple(own.flatten().tolist())
+            inputs[k] = Variable(inputs[k].name, (low, high), terms, numbers)
+    conditions = torch.zeros(table.n_rules, width, dtype=torch.long)
+    conditions[:, list(chosen)] = cells.cpu()
+    return inputs, conditions.tolist(), table
+
+
+def _then_parts(layer: Any) -> tuple[list[Variable], list[list[int]], dict[str, Any]]:
+    """The outputs, each rule's conclusions, and the operators."""
+    settings: dict[str, Any]
+    if isinstance(layer, TSK):
+        groups = list(map(_equations, layer.consequent.coefficients.unbind(1)))
+        ranges = [_STANDARD_RANGE] * layer.out_features
+        conclusions = [[k + 1] * layer.out_features for k in range(layer.n_rules)]
+        settings = {"defuzzifier": "wtaver"}
+    elif isinstance(layer, Mamdani | FIS):
+        ranges, conclusions = layer.output_range.tolist(), layer.conclusions.tolist()
+        settings = {"defuzzifier": layer.defuzzifier, "aggregation": layer.aggregation}
+        if isinstance(layer, Mamdani):
+            groups = list(map(_ranked, terms_of(layer.output_sets)))
+            settings |= {"points": layer.points, "quadrature": layer.quadrature}
+        else:
+            listed = _equations if layer.is_sugeno else lambda sets: _ranked(terms_of(sets)[0])
+            groups = list(map(listed, layer.consequents))
+            settings |= {
+                "implication": layer.implication,
+                "quadrature": "sum",
+                "fallback": "middle",
+            }
+    else:
+        raise ValueError(f"a {type(layer).__name__} layer has no written form")
+    each = enumerate(zip(ranges, groups, strict=True), 1)
+    outputs = [Variable(f"y{k}", (ends[0], ends[1]), terms) for k, (ends, terms) in each]
+    return outputs, conclusions, settings
+
+
+def _equations(table: torch.Tensor) -> tuple[Term, ...]:
+    return tuple(Term(f"f{k}", EQUATION, tuple(row)) for k, row in enumerate(table.tolist(), 1))
+
+
+def _ranked(terms: list[Term]) -> tuple[Term, ...]:
+    return _labelled(terms, ranked_labels(sets_of(terms).extent()[0].tolist()) if terms else [])
+
+
+def _labelled(terms: Sequence[Term], labels: Sequence[str]) -> tuple[Term, ...]:
+    return tuple(replace(term, label=label) for term, label in zip(terms, labels, strict=True))
+
+
+def _named(variable: Variable, words: dict[str, Any]) -> Variable:
+    terms = variable.terms
+    if len(words["labels"]) == len(terms):
+        terms = _labelled(terms, words["labels"])
+    return replace(variable, name=words["name"], range=tuple(words["range"]), terms=terms)
+
+
+def _with(variables: Sequence[Variable], key: str, values: Any) -> tuple[Variable, ...]:
+    if values is None:
+        return tuple(variables)
+    return tuple(replace(v, **{key: new}) for v, new in zip(variables, values, strict=True))

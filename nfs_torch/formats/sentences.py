@@ -1,0 +1,40 @@
+"""Rules and equations in words."""
+
+from collections.abc import Callable, Sequence
+
+from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
+from nfs_torch.formats.terms import EQUATION
+
+
+def sentence(base: RuleBase, rule: Rule, number: Callable[[float], str] = repr) -> str:
+    """``IF rain(t) is high AND flow(t) is low THEN flow(t+1) is medium``."""
+    names = [variable.name for variable in base.inputs]
+
+    def clause(variable: Variable, index: int) -> str:
+        term = variable.terms[abs(index) - 1]
+        if term.shape == EQUATION:
+            return f"{variable.name} = {equation(term.parameters, names, number)}"
+        return f"{variable.name} is {'NOT ' * (index < 0)}{term.label}"
+
+    conditions, conclusions = (
+        [clause(variable, k) for variable, k in zip(variables, row, strict=True) if k]
+        for variables, row in ((base.inputs, rule.conditions), (base.outputs, rule.conclusions))
+    )
+    joint, weight = " OR " if rule.is_or else " AND ", f" WITH {number(rule.weight)}"
+    text = f"IF {joint.join(conditions)} THEN {' AND '.join(conclusions)}"
+    return text + weight * (rule.weight != 1)
+
+
+def equation(
+    parameters: Sequence[float], names: Sequence[str], number: Callable[[float], str] = repr
+) -> str:
+    """A linear equation's right side, from its slopes and then its intercept.
+
+    Example:
+        >>> equation([0.5, 0.0, -2.0, 3.0], ["a", "b", "c"])
+        '3.0 + 0.5 * a - 2.0 * c'
+    """
+    *slopes, intercept = parameters
+    each = zip(slopes, names, strict=False)
+    terms = [f" {'+' if a > 0 else '-'} {number(abs(a))} * {name}" for a, name in each if a]
+    return number(intercept) + "".join(terms)

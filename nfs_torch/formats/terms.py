@@ -1,0 +1,99 @@
+"""Single fuzzy sets and equations as plain numbers, to and from the layers' arrays of sets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, Self
+
+import torch
+
+from nfs_torch.fuzzy import MEMBERSHIPS, Membership, Mixed
+
+EQUATION = "equation"
+
+# One letter for each parameter: a position, a width, a slope, or an exponent, which has no unit.
+KINDS = {
+    "gaussian": "pw",
+    "gaussian2": "ppww",
+    "bell": "pwe",
+    "sigmoid": "ps",
+    "sigmoid_difference": "ppss",
+    "sigmoid_product": "ppss",
+    "triangular": "ppp",
+    "trapezoidal": "pppp",
+    "s": "pp",
+    "z": "pp",
+    "pi": "pppp",
+}
+_SHAPES = {family: shape for shape, family in MEMBERSHIPS.items()}
+
+
+@dataclass(frozen=True)
+class Term:
+    """One fuzzy set, or one equation of a TSK system.
+
+    Attributes:
+        label: Its name.
+        shape: A name in ``MEMBERSHIPS``, or ``"equation"``.
+        parameters: The arguments of the family's constructor, in a row. An equation has a slope
+            for each input and then the intercept, or the intercept alone.
+    """
+
+    label: str
+    shape: str
+    parameters: tuple[float, ...]
+
+    def checked(self) -> Self:
+        """The set itself, or a ``ValueError`` if its parameters describe none."""
+        if len(self.parameters) != (count := len(KINDS[self.shape])):
+            raise ValueError(f"a {self.shape} set takes {count} numbers")
+        sets_of([self])
+        return self
+
+    def mapped(self, scale: float, shift: float) -> Self:
+        """The same set over ``scale * x + shift``, for a positive scale."""
+        factors = {"p": scale, "w": scale, "s": 1 / scale, "e": 1.0}
+        each = zip(KINDS[self.shape], self.parameters, strict=True)
+        return replace(self, parameters=tuple(v * factors[k] + shift * (k == "p") for k, v in each))
+
+    @property
+    def is_cornered(self) -> bool:
+        """Whether the parameters are corners, of which the outer two may be infinite."""
+        return set(KINDS.get(self.shape, "")) == {"p"}
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The interval outside which the degree is zero."""
+        low = self.parameters[0] if self.is_cornered and self.shape != "z" else -math.inf
+        return low, self.parameters[-1] if self.is_cornered and self.shape != "s" else math.inf
+
+
+def terms_of(sets: Membership) -> list[list[Term]]:
+    """The unlabelled sets of an array, row by row; a flat array has one row."""
+    if isinstance(sets, Mixed):
+        rows = zip(*map(terms_of, sets.parts), strict=True)
+        return [[term for part in row for term in part] for row in rows]
+    if type(sets) not in _SHAPES:
+        raise ValueError(f"sets of the family {type(sets).__name__} have no written form")
+    count = sets.extent()[0].shape[-1]
+    shape = -1, count, len(KINDS[_SHAPES[type(sets)]]) // len(sets.arguments)
+    table = torch.cat([value.detach().reshape(shape) for value in sets.spec().values()], -1)
+    return [[Term("", _SHAPES[type(sets)], tuple(each)) for each in row] for row in table.tolist()]
+
+
+def sets_of(terms: Sequence[Term], rows: int | None = None) -> Membership:
+    """The sets as one flat array in float64, or as that many rows of the same shapes."""
+    width = len(terms) // (rows or 1)
+    parts, start = [], 0
+    for shape, run in groupby(term.shape for term in terms[:width]):
+        end = start + len(list(run))
+        each_row = [terms[first + start : first + end] for first in range(0, len(terms), width)]
+        values = torch.tensor(
+            [[t.parameters for t in row] for row in each_row], dtype=torch.float64
+        )
+        family: Any = MEMBERSHIPS[shape]
+        arguments = (values if rows else values[0]).chunk(len(family.arguments), -1)
+        parts.append(family(*(argument.squeeze(-1) for argument in arguments)))
+        start = end
+    return parts[0] if len(parts) == 1 else Mixed(parts)

@@ -1,0 +1,276 @@
+"""What a fuzzy model's rules say, and what each did on some data."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from nfs_torch.features.samples import evaluate
+from nfs_torch.features.scaling import moments
+from nfs_torch.features.splits import periods
+from nfs_torch.forecaster.predictor import FLAGS
+from nfs_torch.formats.anatomy import Anatomy
+from nfs_torch.formats.describing import describe
+from nfs_torch.formats.rule_base import RuleBase
+from nfs_torch.learning.heads import ClassHead
+from nfs_torch.report.wording import rule_in_words
+
+IDLE = 0.05
+"""A rule is dead if its share of the firing is below this on every row."""
+
+_SAMPLE_ROWS = 2_000  # enough for an input's importance and for choosing a rule's main conditions
+_CHUNK = 4_096
+
+
+def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
+    """Explain a fuzzy forecaster, estimator or layer on some data.
+
+    Args:
+        model: The fitted model.
+        data: What its ``predict`` takes; for a forecaster, one series.
+        output: Which output to explain, by position or by name, such as ``"flow(t+2)"``.
+
+    Example:
+        >>> from nfs_torch import ANFISRegressor
+        >>> X = pd.DataFrame({"rain": np.linspace(0, 10, 50)})
+        >>> why = explain(ANFISRegressor(order=0, max_epochs=0).fit(X, X["rain"] > 5), X)
+        >>> why.rules["if"].tolist()
+        ['rain is low', 'rain is high']
+    """
+    if hasattr(model, "fleet_"):
+        return _of_forecaster(model, data, output)
+    parts = Anatomy.of(model)
+    if hasattr(model, "model_"):
+        x = model._inputs(data, reset=False)
+    else:
+        x = data.detach() if isinstance(data, Tensor) else torch.tensor(np.array(data, float))
+        if x.shape[1:] != (parts.layer.in_features,):
+            raise ValueError(f"expected shape (rows, {parts.layer.in_features}), got {(*x.shape,)}")
+    base, index = describe(parts), data.index if isinstance(data, pd.DataFrame) else None
+    index = pd.RangeIndex(len(x)) if index is None else index
+    return Explanation(parts, base, x.double().cpu(), index, _position(base, output))
+
+
+def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanation":
+    table, *others = forecaster.tables(data)
+    if others:
+        raise ValueError(f"the data hold {1 + len(others)} series; explain one at a time")
+    predictor = forecaster.fleet_.serving(table)
+    parts, recipe = Anatomy.of(predictor), predictor.recipe
+    windows, rows = predictor.windows(table)
+    if not len(rows):
+        raise ValueError("no forecast can be issued: the data never hold all the lags at once")
+    base, index = describe(parts), table.frame.index[rows].rename("issue_time")
+    k = _position(base, output)
+    observed = recipe.at_leads(recipe.observed(table), rows)
+    period = recipe.at_leads(periods(table, predictor.starts), rows, 2)
+    period = np.where((period == period[:, :1]).all(1), period[:, 0], -1)
+    x = evaluate(parts.front, windows)
+    return Explanation(parts, base, x, index, k, observed, period, recipe.units)
+
+
+def _position(base: RuleBase, output: int | str) -> int:
+    names = [variable.name for variable in base.outputs]
+    if output not in (*names, *range(len(names))):
+        raise ValueError(f"there is no output {output!r}; choose from {', '.join(names)}")
+    return names.index(output) if isinstance(output, str) else output
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation:
+    """Made by :func:`explain`. Each table is computed when first asked for; ``print`` it for a text.
+
+    Attributes:
+        parts: The model.
+        base: Its rules and sets in the user's units.
+        x: The inputs in those units, ``(rows, inputs)``.
+        index: The rows' labels; for a forecaster, the issue times.
+        output: The position of the output that is explained.
+        observed: For a forecaster, all its targets at each row.
+        period: For a forecaster, each row's period as an index into ``SPLITS``, or -1 if its
+            targets straddle two.
+        units: The unit of each column that states one.
+    """
+
+    parts: Anatomy
+    base: RuleBase
+    x: Tensor
+    index: pd.Index
+    output: int = 0
+    observed: np.ndarray | None = None
+    period: np.ndarray | None = None
+    units: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def rules(self) -> pd.DataFrame:
+        """Each rule in words, its mean share of the firing, the rows it leads, and if it is dead."""
+        shares, names = self._shares, self._rule_names
+        words = [rule_in_words(self, k) for k in range(len(names))]
+        table = pd.DataFrame(words, pd.Index(names, name="rule"), ["if", "then"])
+        leaders = shares.argmax(1)[shares.any(1)]
+        return table.assign(
+            support=shares.mean(0).numpy(),
+            leads=leaders.bincount(minlength=len(names)).numpy(),
+            dead=(shares.amax(0) < IDLE).numpy(),
+        )
+
+    @cached_property
+    def equations(self) -> pd.DataFrame:
+        """Each rule's slopes and intercept; for a Mamdani rule, the centroid of its set."""
+        table = self.base.equations(self.output).numpy()
+        return pd.DataFrame(table, self._rule_names, [*self.input_names, "intercept"])
+
+    @cached_property
+    def shares(self) -> pd.DataFrame:
+        """Each rule's share of the firing on each row."""
+        return pd.DataFrame(self._shares.numpy(), self.index, self._rule_names, copy=False)
+
+    @cached_property
+    def prediction(self) -> pd.Series:
+        """What the model predicts; for a classifier, the score of one class."""
+        return pd.Series(self.predict(self.x).numpy(), self.index, name=self.output_name)
+
+    @cached_property
+    def contributions(self) -> pd.DataFrame:
+        """Each rule's part of each prediction. The columns sum to the prediction.
+
+        A part is the rule's share times its own output. What defuzzification adds to the sum of
+        those is shared out in the same proportions. The column ``other`` holds a fallback value,
+        or what a floor adds.
+        """
+        table, shares = self.base.equations(self.output), self._shares
+        unfloored = self._unfloored(self.x)
+        parts = shares.new_empty(shares.shape[1] + 1, len(shares))
+        for start in range(0, len(shares), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            share, own = shares[rows].mT, table[:, -1:]
+            if self.base.is_sugeno:
+                own = torch.addmm(own, table[:, :-1], self.x[rows].mT)
+            part = torch.mul(share, own, out=parts[:-1, rows])
+            part.addcmul_(share, unfloored[rows] - part.sum(0))
+        floored = self._floored(unfloored)
+        parts[-1] = torch.where(self._fired | self._covers, floored - unfloored, floored)
+        return pd.DataFrame(parts.mT.numpy(), self.index, [*self._rule_names, "other"], copy=False)
+
+    @cached_property
+    def flags(self) -> pd.Series:
+        """For each row: empty, ``"outside training range"`` or ``"no rule fired"``."""
+        ranges = self.parts.ranges
+        if ranges is None and self.parts.layer.vocabulary:
+            ranges = self.x.new_tensor([variable.range for variable in self.base.inputs])
+        codes = torch.zeros(len(self.x), dtype=torch.int8)
+        if ranges is not None:
+            slack = 1e-9 * ranges.abs().amax(1)  # a store of a constant may round past it
+            beyond = (self.x < ranges[:, 0] - slack) | (self.x > ranges[:, 1] + slack)
+            codes[beyond.any(1)] = 1
+        codes[~self._fired] = 2
+        return pd.Series(pd.Categorical.from_codes(codes.numpy(), FLAGS), self.index, name="flag")
+
+    @cached_property
+    def importance(self) -> pd.Series:
+        """The root mean square change of the prediction when one input is shuffled among rows."""
+        x = self.sample
+        order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0))
+        usual, changes = self.predict(x), []
+        for column in torch.eye(x.shape[1], dtype=torch.bool):
+            shuffled = self.predict(torch.where(column, x[order], x))
+            changes.append(float((shuffled - usual).square().nanmean().sqrt()))
+        return pd.Series(changes, self.input_names, name="importance").sort_values(ascending=False)
+
+    def at(self, row: Any) -> pd.DataFrame:
+        """The rules behind one prediction, strongest first. For a forecaster, give the issue time."""
+        try:
+            key = pd.Timestamp(row) if isinstance(self.index, pd.DatetimeIndex) else row
+            if isinstance(key, pd.Timestamp) and key.tz is None:
+                key = key.tz_localize(self.index.tz)  # type: ignore[attr-defined]
+            position = int(np.flatnonzero(self.index == key)[0])
+        except (IndexError, ValueError, TypeError):
+            span = f"{self.index[0]} to {self.index[-1]}"
+            raise ValueError(f"there is no prediction at {row}; the rows run from {span}") from None
+        table = self.rules[["if", "then"]].reindex(self.contributions.columns, fill_value="")
+        table["share"] = self.shares.iloc[position]
+        table["contribution"] = self.contributions.iloc[position]
+        return table[table["contribution"] != 0].sort_values("share", ascending=False)
+
+    def predict(self, x: Tensor) -> Tensor:
+        """The explained output for any flat inputs in the user's units."""
+        return self._floored(self._unfloored(x))
+
+    def in_training(self) -> "Explanation":
+        """The same for the rows of the training period, if the data hold any."""
+        if self.period is None or self.observed is None or not (rows := self.period == 0).any():
+            return self
+        kept = {"observed": self.observed[rows], "period": self.period[rows]}
+        return replace(self, x=self.x[rows], index=self.index[rows], **kept)  # type: ignore[arg-type]
+
+    @property
+    def input_names(self) -> list[str]:
+        """The names of the columns of ``x``."""
+        return [variable.name for variable in self.base.inputs]
+
+    @property
+    def output_name(self) -> str:
+        """The name of the explained output."""
+        return self.base.outputs[self.output].name
+
+    @property
+    def sample(self) -> Tensor:
+        """At most 2,000 evenly spread rows of ``x``."""
+        return self.x[:: -(-len(self.x) // _SAMPLE_ROWS)]
+
+    @cached_property
+    def deviations(self) -> Tensor:
+        """The standard deviation of each input."""
+        return moments(self.x)[1]
+
+    @cached_property
+    def mean_degrees(self) -> list[list[float]]:
+        """For each input, the mean degree of the rows in each of its sets."""
+        each = zip(self.base.inputs, self.sample.mT, strict=True)
+        return [v.degrees(values).nanmean(1).tolist() if v.terms else [] for v, values in each]
+
+    def __str__(self) -> str:
+        table = self.rules.sort_values("support", ascending=False, kind="stable")
+        return "\n".join(
+            f"{name} ({'dead' if dead else format(support, '.1%')}): IF {when} THEN {then}"
+            for name, when, then, support, _, dead in table.itertuples()
+        )
+
+    @property
+    def _rule_names(self) -> list[str]:
+        return [f"rule {k + 1}" for k in range(len(self.base.rules))]
+
+    def _scaled(self, x: Tensor) -> Tensor:
+        x = x if self.parts.scaling is None else self.parts.scaling(x)
+        return x.to(next(self.parts.layer.parameters()).device)
+
+    def _through(self, function: Any, x: Tensor) -> Tensor:
+        """A function of the layer's inputs for all rows, in bounded memory."""
+        with torch.no_grad():
+            return torch.cat([function(self._scaled(rows)).cpu() for rows in x.split(_CHUNK)])
+
+    def _unfloored(self, x: Tensor) -> Tensor:
+        raw, head = self._through(self.parts.layer, x).double(), self.parts.head
+        to_units = head.scores if isinstance(head, ClassHead) else head
+        return (raw if to_units is None else to_units(raw))[:, self.output]
+
+    def _floored(self, values: Tensor) -> Tensor:
+        return values if self.parts.floor is None else values.clamp_min(self.parts.floor)
+
+    @property
+    def _covers(self) -> bool:
+        return self.parts.layer.fallback == "nearest"
+
+    @cached_property
+    def _shares(self) -> Tensor:
+        return self._through(self.parts.layer.firing_strengths, self.x).double()
+
+    @cached_property
+    def _fired(self) -> Tensor:
+        if not self.parts.layer.antecedent.may_be_silent:
+            return torch.ones(len(self.x), dtype=torch.bool)
+        return self._through(self.parts.layer.fired, self.x)

@@ -1,0 +1,149 @@
+"""Figures of an explanation: sets, rule activity, importance and response surfaces."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+
+from nfs_torch.formats.rule_base import RuleBase, Variable
+from nfs_torch.report.drawing import COLORS, OBSERVED, panels
+from nfs_torch.report.explanation import Explanation
+from nfs_torch.report.wording import owns_sets, short, with_unit
+
+_MOST_PANELS = 12
+_MOST_BANDS = len(COLORS) - 1
+_MOST_NAMED_SETS = 9
+
+
+def memberships(why: Explanation, before: RuleBase | None = None) -> Figure:
+    """The sets of up to twelve variables, over the data's histogram.
+
+    Args:
+        why: The explanation.
+        before: The same system before training, whose sets are dashed.
+    """
+    ranked = [why.input_names.index(name) for name in why.importance.index]
+    shown = sorted([k for k in ranked if why.base.inputs[k].terms][:_MOST_PANELS])
+    count = len(shown) + (not why.base.is_sugeno)
+    columns = min(count, 4 if count in (4, 7, 8) or count > 9 else 3)
+    figure, axes = panels(-(-count // columns), columns, 2.0 if count > columns else 2.6)
+    for panel, k in zip(axes, shown, strict=False):
+        scattered = owns_sets(why, k) and not why.parts.layer.vocabulary
+        earlier = before and before.inputs[k]
+        _draw_sets(panel, why, why.base.inputs[k], earlier, why.x[:, k].numpy(), scattered)
+        if scattered and not figure.legends and len(why.base.rules) <= len(COLORS):
+            lines = panel.lines[: len(why.base.rules)]
+            figure.legend(lines, why.rules.index, loc="outside upper left", ncols=len(lines))
+    if not why.base.is_sugeno:
+        output, earlier = why.base.outputs[why.output], before and before.outputs[why.output]
+        _draw_sets(axes[count - 1], why, output, earlier, why.prediction.to_numpy(), False)
+    for panel in axes[count:]:
+        panel.set_visible(False)
+    return figure
+
+
+def _draw_sets(
+    panel: Any, why: Explanation, variable: Variable, before: Any, data: np.ndarray, scattered: bool
+) -> None:
+    low, high = variable.range
+    values = torch.linspace(0, 1, 400, dtype=torch.float64).square() * (high - low) + low
+    if variable.warp and (knee := 1 / variable.warp[1]) < high - low and low >= 0:
+        panel.set_xscale("asinh", linear_width=knee)  # the scale on which the sets lie
+        ticks = low + knee * np.sinh(np.linspace(0, np.arcsinh((high - low) / knee), 5))
+        ticks = np.unique([float(f"{tick:.1g}") for tick in ticks])
+        panel.set_xticks(ticks, map(short, ticks))
+        panel.minorticks_off()
+    scale = panel.xaxis.get_transform()
+    edges = scale.inverted().transform(np.linspace(*scale.transform(np.array([low, high])), 30))
+    counts = np.histogram(data[np.isfinite(data)], edges)[0]
+    panel.stairs(np.sqrt(counts / max(counts.max(), 1)), edges, fill=True, color="#ececec")
+    for k, (term, degrees) in enumerate(zip(variable.terms, variable.degrees(values), strict=True)):
+        panel.plot(values, degrees, color=COLORS[k % len(COLORS)], label=term.label)
+    if before and before.terms:
+        for k, degrees in enumerate(before.degrees(values)):
+            panel.plot(values, degrees, "--", color=COLORS[k % len(COLORS)], linewidth=0.7)
+    if not scattered and len(variable.terms) <= _MOST_NAMED_SETS:
+        lines = panel.lines[: len(variable.terms)]
+        labels = [term.label for term in variable.terms]
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "ncols": 3}
+        panel.legend(lines, labels, fontsize=7, handlelength=1, columnspacing=1, **place)
+    panel.set(title=with_unit(variable.name, why.units), xlim=(low, high), ylim=(0, 1.05))
+    panel.set_yticks([0, 0.5, 1])
+
+
+def activity(why: Explanation, steps: int = 365) -> Figure:
+    """The last steps of the hydrograph, above the shares of the most active rules."""
+    rows = slice(-steps, None)
+    shares = why.shares.iloc[rows]
+    main = shares.columns[shares.columns.isin(shares.sum().nlargest(_MOST_BANDS + 1).index)]
+    if len(shares.columns) > len(main):
+        main = shares.columns[shares.columns.isin(shares.sum().nlargest(_MOST_BANDS).index)]
+        shares = shares[main].assign(**{"other rules": shares.drop(columns=main).sum(axis=1)})
+    along = shares.index if isinstance(shares.index, pd.DatetimeIndex) else np.arange(len(shares))
+    figure, (top, bottom) = panels(2, 1, 2.3, sharex=True)
+    if why.observed is not None:
+        top.plot(along, why.observed[rows, why.output], color=OBSERVED, label="observed")
+    predicted = why.prediction.iloc[rows].to_numpy()
+    top.plot(along, predicted, label="predicted")
+    if (flagged := (why.flags.iloc[rows] != "").to_numpy()).any():
+        top.plot(along[flagged], predicted[flagged], "x", color=COLORS[1], label="flagged")
+    top.set_title(with_unit(why.output_name, why.units))
+    bottom.stackplot(along, shares.to_numpy().T, labels=shares.columns, colors=COLORS, linewidth=0)
+    bottom.set(title="Share of the firing", ylim=(0, 1), xmargin=0)
+    for panel in (top, bottom):
+        panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def importance(why: Explanation) -> Figure:
+    """The most important inputs."""
+    top = why.importance.head(_MOST_PANELS)[::-1]
+    figure, (panel,) = panels(1, 1, 0.9 + 0.22 * len(top))
+    panel.barh(range(len(top)), top.to_numpy(), tick_label=top.index)
+    panel.set_xlabel(f"change in {with_unit(why.output_name, why.units)} when shuffled")
+    return figure
+
+
+def surfaces(why: Explanation, inputs: list[str] | None = None) -> Figure:
+    """The prediction over pairs of inputs, with the others at their medians.
+
+    Args:
+        why: The explanation.
+        inputs: The inputs to pair; by default the three most important.
+    """
+    inputs = inputs or list(why.importance.index[:3])
+    if unknown := [name for name in inputs if name not in why.input_names]:
+        raise ValueError(f"there is no input {unknown[0]!r}; choose from {why.input_names}")
+    groups = list(combinations(map(why.input_names.index, inputs), min(2, len(inputs))))
+    figure, axes = panels(1, len(groups), 3.0)
+    for panel, group in zip(axes, groups, strict=True):
+        ends = [why.base.inputs[k].range for k in group]
+        lines = [torch.linspace(*pair, 40, dtype=torch.float64) for pair in ends]
+        grid = torch.meshgrid(*lines, indexing="ij")
+        x = why.sample.nanmedian(0).values.repeat(grid[0].numel(), 1)
+        x[:, group] = torch.stack([axis.flatten() for axis in grid], -1)
+        response = why.predict(x).reshape(grid[0].shape)
+        labels = [with_unit(why.input_names[k], why.units) for k in group]
+        if len(group) == 1:
+            panel.plot(lines[0], response)
+        else:
+            figure.colorbar(panel.contourf(*grid, response, 12, cmap="YlGnBu"))
+            panel.plot(*why.sample[:, group].mT, ".", color=OBSERVED, markersize=1, alpha=0.4)
+            panel.set(xlim=ends[0], ylim=ends[1], ylabel=labels[1])
+        panel.set(xlabel=labels[0], title=with_unit(why.output_name, why.units))
+    return figure
+
+
+def skill_against_rules(steps: pd.DataFrame) -> Figure:
+    """The scores of ever simpler rule bases, from :func:`~nfs_torch.report.simplify`."""
+    figure, (panel,) = panels(1, 1, 2.8)
+    panel.plot(steps["rules"], steps["validation_nse"], "o-")
+    chosen = steps[steps["chosen"]]
+    panel.plot(chosen["rules"], chosen["validation_nse"], "*", markersize=14, label="chosen")
+    panel.set(xlabel="rules", ylabel="validation NSE")
+    panel.xaxis.get_major_locator().set_params(integer=True)
+    panel.legend()
+    return figure

@@ -1,0 +1,111 @@
+"""Rules cut down to what a reader can take in."""
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import torch
+
+from nfs_torch.formats.rule_base import Variable
+from nfs_torch.formats.sentences import equation
+
+if TYPE_CHECKING:
+    from nfs_torch.report.explanation import Explanation
+
+MOST_CLAUSES = 4
+
+
+def short(value: float) -> str:
+    """Three significant digits, without an exponent where that is sensible.
+
+    Example:
+        >>> short(12345.6), short(0.01234), short(-0.0)
+        ('12300', '0.0123', '0')
+    """
+    return f"{float(f'{value:.3g}') + 0:g}"
+
+
+def unit_of(name: str, units: dict[str, str]) -> str:
+    """The unit of an input such as ``rain(t-1)``, unless its name already states it."""
+    column = max((c for c in units if name == c or name.startswith(f"{c}(")), key=len, default=None)
+    return "" if column is None or units[column] in name else units[column]
+
+
+def with_unit(name: str, units: dict[str, str]) -> str:
+    """An axis label."""
+    return f"{name} [{unit}]" if (unit := unit_of(name, units)) else name
+
+
+def rule_in_words(why: "Explanation", number: int) -> tuple[str, str]:
+    """The IF part and the THEN part of a rule, each with its four weightiest clauses at most."""
+    return _condition(why, number), _conclusion(why, number)
+
+
+def owns_sets(why: "Explanation", column: int) -> bool:
+    """Whether every rule has a set of its own on an input, as clustered rules do."""
+    own = all(rule.conditions[column] == k for k, rule in enumerate(why.base.rules, 1))
+    labels = [term.label for term in why.base.inputs[column].terms]
+    several = sum(bool(variable.terms) for variable in why.base.inputs) > 1
+    return own and (several or len(set(map(_word, labels))) < len(labels))
+
+
+def _condition(why: "Explanation", number: int) -> str:
+    rule, inputs = why.base.rules[number], why.base.inputs
+    named = [k for k, index in enumerate(rule.conditions) if index]
+    hidden = len(named) - MOST_CLAUSES
+    if hidden > 1 and not rule.is_or:
+        named = _most_telling(why, number, named)
+    clauses = []
+    for k in named:
+        index, variable = rule.conditions[k], inputs[k]
+        label = variable.terms[abs(index) - 1].label
+        if owns_sets(why, k) and not why.parts.layer.vocabulary:
+            label = f"{_word(label)} ({_about(why, variable, variable.centers()[index - 1])})"
+        clauses.append(f"{variable.name} is {'NOT ' * (index < 0)}{label}")
+    more = [f"{hidden} weaker conditions"] * (hidden > 1 and not rule.is_or)
+    return (" OR " if rule.is_or else " AND ").join(clauses + more) or "always"
+
+
+def _most_telling(why: "Explanation", number: int, named: list[int]) -> list[int]:
+    """The conditions that most rows fail, with one lag of each column before a second of any."""
+    conditions = why.base.rules[number].conditions
+
+    def usual_degree(k: int) -> float:
+        degree = why.mean_degrees[k][abs(conditions[k]) - 1]
+        return degree if conditions[k] > 0 else 1 - degree
+
+    seen, repeats = Counter[str](), {}
+    for k in sorted(named, key=usual_degree):
+        column = why.base.inputs[k].name.rsplit("(", 1)[0]
+        repeats[k] = seen[column]
+        seen[column] += 1
+    return sorted(sorted(repeats, key=repeats.__getitem__)[:MOST_CLAUSES])
+
+
+def _conclusion(why: "Explanation", number: int) -> str:
+    rule, variable = why.base.rules[number], why.base.outputs[why.output]
+    index, row = rule.conclusions[why.output], torch.tensor(why.equations.iloc[number].to_numpy())
+    weight = f" WITH {short(rule.weight)}" * (rule.weight != 1)
+    if not index:
+        return f"nothing of {variable.name}"
+    if not why.base.is_sugeno:
+        label = variable.terms[abs(index) - 1].label
+        said = f"NOT {label}" if index < 0 else f"{label} ({_about(why, variable, float(row[-1]))})"
+        return f"{variable.name} is {said}{weight}"
+    effects = (row[:-1] * why.deviations).abs()
+    hidden = int((effects > 0).sum()) - MOST_CLAUSES
+    if hidden > 1:
+        row[effects.argsort(descending=True)[MOST_CLAUSES:]] = 0
+    more = f" + {hidden} smaller terms" * (hidden > 1)
+    return f"{variable.name} = {equation(row.tolist(), why.input_names, short)}{more}{weight}"
+
+
+def _word(label: str) -> str:
+    return re.sub(r" \d+$", "", label)
+
+
+def _about(why: "Explanation", variable: Variable, value: float) -> str:
+    """A set's center. One that lies beyond the data is typical of their end."""
+    if variable in why.base.inputs and why.parts.ranges is not None:
+        value = min(max(value, variable.range[0]), variable.range[1])
+    return f"about {short(value)} {unit_of(variable.name, why.units)}".rstrip()
