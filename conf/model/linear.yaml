@@ -3,5 +3,6 @@
 model:
   _target_: nfs_torch.LinearRegressor
 search:
-  - { memory: [20] }
+  - { model.roots: true }
+  - { model.roots: true, memory: [20] }
   - { memory: [3, 12, 50] }

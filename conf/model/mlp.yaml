@@ -8,5 +8,5 @@ model:
     mlp: { hidden: [64, 64], activation: gelu, dropout: 0.0 }
 search:
   - { model.layers.mlp.hidden: [32], learner.lr: 0.01 }
-  - { model.layers.mlp.dropout: 0.1 }
+  - { model.roots: true, model.layers.mlp.dropout: 0.1 }
   - { memory: [20] }

@@ -13,7 +13,13 @@ from nfs_torch.learning.least_squares import Data, LinearFit
 
 @settings
 class LinearRegressor(Regressor):
-    """Least squares, with a ridge chosen by leave-one-out and validation error."""
+    """Least squares, with a ridge chosen by leave-one-out and validation error.
+
+    Attributes:
+        roots: In a forecaster, whether the square roots of skewed inputs are inputs too.
+    """
+
+    roots: bool = False
 
     def _fit_module(self, problem: Problem) -> nn.Module:
         return _linear(*_rows(problem))
@@ -24,6 +30,7 @@ class _Nonlinear(Regressor):
     """A model that cannot extrapolate, by default fitted to what least squares leaves over."""
 
     on_linear: bool = True
+    roots: bool = True
     random_state: Any = 0
 
     def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:

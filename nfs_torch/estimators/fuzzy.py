@@ -86,6 +86,7 @@ class _TSK(FuzzyEstimator):
     init: str = "kmeans"
     radius: float = 0.5
     warp: bool = True
+    roots: bool = True
 
     _auto_inputs = (32, 12)
 
@@ -131,6 +132,7 @@ class TSKRegressor(WithHead, _TSK):
         order: 1 for linear equations, 0 for constants.
         init: ``"kmeans"``, ``"fcm"`` or ``"subtractive"``.
         radius: For subtractive clustering, a cluster's reach as a share of each input's range.
+        roots: In a forecaster, whether the square roots of skewed inputs are inputs too.
 
     Example:
         >>> from sklearn.datasets import load_diabetes

@@ -62,6 +62,7 @@ class NetworkRegressor(WithHead, TrainedEstimator):
 
     layers: Mapping[str, Mapping[str, Any] | None] | None = field(default=None, kw_only=False)
     window: int | None = None
+    roots: bool = False
     learner: Any = None
     max_epochs: int = 200
     patience: int = 20

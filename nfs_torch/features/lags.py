@@ -8,13 +8,20 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.features.samples import Windows
+from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy.numerics import can_inspect
 
 _REACH = 6  # a store's window spans at least this many of its starting time constants
 
 
+def is_skewed(x: Tensor) -> Tensor:
+    """Whether each column of ``(rows, columns)`` has a skewness above 1."""
+    mean, deviation = moments(x)
+    return ((x - mean) / deviation).pow(3).mean(0) > 1
+
+
 class Lagged(nn.Module):
-    r"""Maps windows to chosen lags of each column, followed by leaky stores.
+    r"""Maps windows to chosen lags of each column, then leaky stores, then square roots.
 
     A store is a linear reservoir: a running mean whose weights fade with a time constant
     :math:`\tau`, which gradient learners tune with the rest of the model.
@@ -24,6 +31,7 @@ class Lagged(nn.Module):
     Args:
         lags: Pairs of a column and a lag, where lag 0 is the window's last step.
         stores: Pairs of a column and the starting time constant, in steps.
+        roots: The positions among ``lags`` of the values whose square roots are added.
 
     Attributes:
         window: The length :math:`L` of window that it needs.
@@ -38,20 +46,26 @@ class Lagged(nn.Module):
     columns: Tensor
     steps: Tensor
     stored: Tensor
+    rooted: Tensor
 
     def __init__(
-        self, lags: Sequence[Sequence[int]], stores: Sequence[Sequence[float]] = ()
+        self,
+        lags: Sequence[Sequence[int]],
+        stores: Sequence[Sequence[float]] = (),
+        roots: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.lags, self.stores = [list(lag) for lag in lags], [list(store) for store in stores]
         self.register_buffer("columns", torch.tensor([column for column, _ in lags]))
         self.register_buffer("steps", torch.tensor([step for _, step in lags]))
         self.register_buffer("stored", torch.tensor([int(column) for column, _ in stores]).long())
+        self.roots = list(roots)
+        self.register_buffer("rooted", torch.tensor(self.roots, dtype=torch.long))
         start = torch.tensor([constant for _, constant in stores], dtype=torch.float64)
         self.log_time_constants = nn.Parameter(start.log(), requires_grad=bool(stores))
         self.doublings = math.ceil(math.log2(_REACH * max([c for _, c in stores] + [1 / _REACH])))
         self.window = max(2**self.doublings, 1 + max(step for _, step in lags))
-        self.out_features = len(lags) + len(stores)
+        self.out_features = len(lags) + len(stores) + len(roots)
 
     @property
     def time_constants(self) -> Tensor:
@@ -60,11 +74,31 @@ class Lagged(nn.Module):
 
     def forward(self, x: Windows) -> Tensor:
         lagged = x.series[x.ends.unsqueeze(-1) - self.steps, self.columns]
-        return torch.cat([lagged, self._levels(x)], -1) if self.stores else lagged
+        parts = [lagged, self._levels(x)] if self.stores else [lagged]
+        return torch.cat([*parts, lagged[..., self.rooted].relu().sqrt()], -1)
+
+    def with_roots(self, x: Windows) -> "Lagged":
+        """A copy that adds the root of every lag of each skewed column that is never negative.
+
+        Rain and flow act on the next flow less than in proportion. With their roots beside them,
+        linear equations can bend that way.
+        """
+        values = x.series[x.ends]
+        chosen = (is_skewed(values) & (values.amin(0) >= 0))[self.columns]
+        return Lagged(self.lags, self.stores, chosen.nonzero()[:, 0].tolist())
+
+    def names(self, lags: list[str], stores: list[str]) -> list[str]:
+        """The outputs' names, from those of the lags and the stores."""
+        return [*lags, *stores, *(f"sqrt({lags[k]})" for k in self.roots)]
+
+    def ranges(self, columns: Tensor) -> Tensor:
+        """The outputs' ranges ``(out_features, 2)``, from those of the columns."""
+        lags = columns[self.columns]
+        return torch.cat([lags, columns[self.stored], lags[self.rooted].relu().sqrt()])
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
-        return {"lags": self.lags, "stores": self.stores}
+        return {"lags": self.lags, "stores": self.stores, "roots": self.roots}
 
     def _levels(self, x: Windows) -> Tensor:
         span, series, ends = 2**self.doublings, x.series, x.ends
