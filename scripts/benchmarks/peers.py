@@ -133,7 +133,7 @@ def _rule_sentences(work: MamdaniWorkload) -> list[str]:
 
 
 def mamdani_ferrifuzz(work: MamdaniWorkload) -> Callable[[], Array]:
-    """ferrifuzz (Rust, float64, not trainable): inference on all rows."""
+    """In ferrifuzz (Rust, float64, not trainable): inference on all rows."""
     import ferrifuzz
 
     def variable(name: str) -> Any:
@@ -189,7 +189,7 @@ def swarm_anfis_toolbox(work: SwarmWorkload, seed: int = 0) -> Callable[[], floa
     from anfis_toolbox import ANFISRegressor
 
     def fit() -> float:
-        np.random.seed(seed)  # the peer draws its consequents from the global generator
+        np.random.seed(seed)  # noqa: NPY002 - the peer draws from the global generator
         model = ANFISRegressor(
             n_mfs=work.rules,
             rules=[(r,) * work.train.x.shape[1] for r in range(work.rules)],
@@ -209,7 +209,7 @@ def swarm_xanfis(
     ridge: float | None = 1e-3,
     seed: int = 0,
 ) -> Callable[[], float]:
-    """xanfis + mealpy: searches premises, with least squares for every candidate.
+    """In xanfis with mealpy: searches premises, with least squares for every candidate.
 
     Returns the test RMSE. ``ridge=None`` is the peer's default, a slower pseudo-inverse.
     Pass ``optimiser="OriginalGBO"`` for the gradient-based optimiser.
@@ -231,7 +231,7 @@ def swarm_xanfis(
 
 
 def evolving_efs(work: Regression, model_name: str = "ePL") -> Callable[[], Any]:
-    """evolvingfuzzysystems (needs NumPy < 2.4): one default pass; returns the fitted model.
+    """In evolvingfuzzysystems (needs NumPy < 2.4): one default pass; returns the fitted model.
 
     On this stream "ePL" never grows past one rule; "exTS" ends with seven.
     """
