@@ -7,7 +7,7 @@ import argparse
 import copy
 import difflib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from hydra.utils import get_object, instantiate
 from omegaconf import OmegaConf
@@ -28,7 +29,11 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 Config = dict[str, Any]
 
-_OPEN = ("lags", "model.layers")  # mappings whose keys are the user's to choose
+_OPEN = (
+    "lags",
+    "model.layers",
+    "learner.constants",
+)  # mappings whose keys are the user's to choose
 _SET_ELSEWHERE = ("learner", "head", "loss", "threshold", "device", "random_state")
 _SHORT = {"loss": "head.loss", "threshold": "head.threshold", "max_epochs": "model.max_epochs"}
 
@@ -65,13 +70,16 @@ class Request:
     values: dict[str, Any]
 
     @classmethod
-    def parse(cls, arguments: argparse.Namespace) -> "Request":
-        """Read the ``--config`` file, the flags and the settings."""
+    def parse(
+        cls, arguments: argparse.Namespace, divert: Callable[[str], bool] = lambda setting: False
+    ) -> "Request":
+        """Read the ``--config`` file, the flags and those settings that ``divert`` leaves."""
         request = cls(Source(), {}, {})
         if arguments.config:
             request._read(Path(arguments.config).expanduser())
         for setting in request.source.take(arguments):
-            request.set(*parse_setting(setting))
+            if not divert(setting):
+                request.set(*parse_setting(setting))
         if not request.source.data:
             request.source.data = ["fulda"]
         return request
@@ -127,12 +135,17 @@ class Request:
                 self.set(str(key), value)
 
 
-def parse_setting(text: str) -> tuple[str, Any]:
-    """The key and value of ``key=value`` in Hydra's grammar."""
+def parse_override(text: str) -> Override:
+    """A setting in Hydra's grammar."""
     try:
-        override = OverridesParser.create().parse_override(text)
+        return OverridesParser.create().parse_override(text)
     except HydraException:
         raise ValueError(f"cannot read the setting {text!r}; quote unusual text") from None
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """The key and the one value of ``key=value``."""
+    override = parse_override(text)
     if override.is_sweep_override() or override.is_delete():
         raise ValueError(f"{text!r} must give one value; write a list as [a,b], or use nfs sweep")
     return override.key_or_group, override.value()
@@ -140,6 +153,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 def assign(config: Config, key: str, value: Any) -> None:
     """Set a dotted key, refusing a misspelt one and a value of the wrong kind."""
+    key = _SHORT.get(key, key)
     *path, last = key.split(".")
     is_open = any(key.startswith(f"{prefix}.") for prefix in _OPEN)
     if key not in (known := set(_keys(config))) and not is_open:

@@ -114,6 +114,8 @@ class ConsequentFit:
         validation: Data | None = None,
         linear_ridge: Tensor | None = None,
     ) -> None:
+        if train[1].shape[-1] != layer.out_features:
+            raise ValueError(f"the targets must match the layer's {layer.out_features} outputs")
         self.layer = layer
         self.linear = linear = LinearFit(train, validation, linear_ridge, slopes=layer.order == 1)
         self._basis = linear.basis

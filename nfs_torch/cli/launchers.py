@@ -1,0 +1,76 @@
+"""Spreading a sweep over processes or a cluster with Hydra's launcher plugins."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra._internal.callbacks import Callbacks
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import HydraContext
+from joblib import effective_n_jobs
+
+from nfs_torch.cli.settings import CONF
+from nfs_torch.evaluation.sweep_work import Share
+from nfs_torch.fuzzy.numerics import require_counts
+
+_CLUSTER_JOBS = 8
+
+
+def launch(overrides: list[str], jobs: int | None, folder: Path, work: Share) -> None:
+    """Run a sweep's trials as ``jobs`` jobs of the launcher that the overrides name."""
+    with initialize_config_dir(str(CONF), version_base="1.3"), _logging_restored():
+        place = QuotedString(str(folder.absolute()).replace("${", r"\${"), Quote.single)
+        config = _compose([f"hydra.sweep.dir={place.with_quotes()}", *overrides])
+        if jobs is None:
+            cores = config.hydra.launcher.get("n_jobs")
+            jobs = _CLUSTER_JOBS if cores is None else effective_n_jobs(cores)
+        require_counts(jobs=jobs)
+        if not (shares := work.split(jobs)):
+            return
+        if work.progress:
+            work.progress(f"launching {len(shares)} jobs; their logs are in {folder}")
+        context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
+        task = partial(_run_share, shares)
+        launcher = Plugins.instance().instantiate_launcher(context, task, config)
+        for job in launcher.launch([[f"+share={k}"] for k in range(len(shares))], 0):
+            _ = job.return_value  # raises the job's error
+
+
+def _compose(overrides: list[str]) -> Any:
+    quiet = ["hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null"]
+    try:
+        return compose("sweep", [*quiet, *overrides], return_hydra_config=True)
+    except MissingConfigException:
+        raise ValueError(
+            "hydra/launcher takes joblib, slurm or submitit_local, and needs "
+            "pip install 'nfs_torch[launchers]'"
+        ) from None
+    except HydraException as error:
+        raise ValueError(str(error).splitlines()[0]) from None
+
+
+def _run_share(shares: list[Share], config: Any) -> None:
+    share = shares[config.share]
+    if say := share.progress:
+        share = replace(share, progress=lambda line: say(f"job {config.share}: {line}"))
+    share(config.share)
+
+
+@contextmanager
+def _logging_restored() -> Iterator[None]:
+    """Hydra reconfigures the root logger."""
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers[:]
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+        root.handlers[:] = handlers
