@@ -1,0 +1,194 @@
+"""What to know about a record before modelling it: its faults, and which inputs tell."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from nfs_torch.data import Table
+from nfs_torch.data.table import listed
+from nfs_torch.estimators import TSKRegressor
+from nfs_torch.evaluation.sensitivity import sensitivity
+from nfs_torch.features import checks, selection
+from nfs_torch.features.coherence import Coherence, coherence
+from nfs_torch.features.correlations import acf, ccf, correlations, pacf, principal_components
+from nfs_torch.features.gamma import Gamma, gamma_test
+from nfs_torch.features.samples import Samples, evaluate
+from nfs_torch.features.splits import SPLITS, TEST, TRAIN, periods
+from nfs_torch.forecaster import Forecaster
+from nfs_torch.forecaster.forecaster import Data
+from nfs_torch.forecaster.preparing import Prepared
+
+MOST_LAGS = 30
+_MOST_ROWS = 20_000  # that the refits and the coherence look at
+
+
+@dataclass
+class Inspection:
+    """The findings of :func:`inspect_record`.
+
+    Attributes:
+        table: The series.
+        target: The column to predict.
+        period: The split of each row, as an index into ``SPLITS``.
+        inputs: A row for each lag of each column, most telling first.
+        columns: A row for each column, with all its lags taken together.
+        gamma: The Gamma test of the inputs that it chose.
+        splits: The target's statistics in each split.
+        gaps: See :func:`~nfs_torch.features.checks.gaps`.
+        suspects: See :func:`~nfs_torch.features.checks.suspects`.
+        notes: Findings in words.
+        correlograms: The target's ``ACF`` and ``PACF`` by lag.
+        cross_correlations: The target against each other column, by lag.
+        coherences: The target against each other column.
+        double_masses: Each column that is never negative, against the others.
+    """
+
+    table: Table
+    target: str
+    period: np.ndarray
+    inputs: pd.DataFrame
+    columns: pd.DataFrame
+    gamma: Gamma
+    splits: pd.DataFrame
+    gaps: pd.DataFrame
+    suspects: pd.DataFrame
+    notes: list[str]
+    correlograms: pd.DataFrame = field(default_factory=pd.DataFrame)
+    cross_correlations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    coherences: dict[str, Coherence] = field(default_factory=dict)
+    double_masses: dict[str, checks.DoubleMass] = field(default_factory=dict)
+
+
+def inspect_record(forecaster: Forecaster, data: Data, keep: int = 4) -> Inspection:
+    """Check a record, and rank the inputs that a forecaster would be given at its first lead time.
+
+    The checks cover the whole record. The ranking never sees the test period.
+
+    Args:
+        forecaster: Gives the target, lags, features, split and model. It is not fitted.
+        data: The record. Of several series, the first is inspected.
+        keep: The most inputs that mutual information and the Gamma test may choose.
+    """
+    table, *others = forecaster.tables(data)
+    model = TSKRegressor() if forecaster.model is None else forecaster.model
+    if model.look_back(False) is not None:
+        raise ValueError("inputs are ranked with a model of flat rows, such as tsk or linear")
+    ready = forecaster.prepare(table)
+    recipe, period = ready.recipe, periods(table, ready.periods)
+    observed = pd.Series(recipe.observed(table))
+    splits = observed.groupby(period).agg(["count", "mean", "std", "min", "max"])
+    found = Inspection(
+        table,
+        recipe.target,
+        period,
+        *_ranked(ready, model, keep),
+        splits.rename(index=dict(enumerate(SPLITS))).rename_axis("split"),
+        checks.gaps(table.frame),
+        checks.suspects(table.frame, not recipe.plain),
+        [*table.notes, *ready.notes],
+    )
+    if others:
+        found.notes.append(f"This is {table.name!r} alone; choose another series with gauges=...")
+    low, high = splits.loc[TRAIN, "min"], splits.loc[TRAIN, "max"]
+    if count := int(((observed < low) | (observed > high))[period == TEST].sum()):
+        found.notes.append(
+            f"The test period leaves the training range of {recipe.target}, {low:g} to {high:g}, "
+            f"in {count:,} of its rows; models have to extrapolate there."
+        )
+    if not recipe.plain:
+        _add_dependence(found, [name for name in recipe.lags if name != recipe.target])
+    if table.step:
+        _add_annual_checks(found)
+    return found
+
+
+def _ranked(ready: Prepared, model: Any, keep: int) -> tuple[pd.DataFrame, pd.DataFrame, Gamma]:
+    recipe, front = ready.recipe, ready.front
+    assert front is not None
+    labels = [(recipe.columns[k], lag) for k, lag in front.lags]
+
+    def flat(samples: Samples) -> Samples:
+        rows = samples.y[:, 0].isfinite().nonzero()[-_MOST_ROWS:, 0]
+        return Samples(evaluate(front, samples.x[rows]), samples.y[rows, :1])
+
+    train, validation = flat(ready.train), flat(ready.validation)
+    x, y = torch.as_tensor(train.x)[:, : len(labels)].numpy(), train.y[:, 0].numpy()
+    candidates = pd.DataFrame(x, columns=pd.MultiIndex.from_tuples(labels))
+    own = [name for name, origin in recipe.origins.items() if origin == recipe.target]
+    chosen = {
+        m: selection.select(candidates, y, m, None if m in ("ccf", "loadings") else keep, own)
+        for m in selection.METHODS
+    }
+    values, vectors = principal_components(x)
+    voters = [[method for method in chosen if label in chosen[method]] for label in labels]
+    inputs = pd.DataFrame(
+        {
+            "votes": list(map(len, voters)),
+            "chosen_by": list(map(" ".join, voters)),
+            "correlation": correlations(x, y),
+            "information": selection.mutual_information(*selection.thinned(x, y)),
+            "loading": abs(vectors * values[:, None] ** 0.5).max(0),
+        },
+        pd.Index([recipe.input_name(*label) for label in labels], name="input"),
+    )
+    each = {name: [k] for k, name in enumerate(inputs.index)}
+    inputs = inputs.join(sensitivity(model, train, validation, each))
+    groups: dict[str, list[int]] = {}
+    for position, (k, _) in enumerate([*front.lags, *front.stores]):
+        name = recipe.columns[int(k)]
+        source = recipe.origins.get(name) or name
+        groups.setdefault(recipe.categories.get(source, [source])[0], []).append(position)
+    columns = sensitivity(model, train, validation, groups).rename_axis("column")
+    return (
+        inputs.sort_values(["votes", "information"], ascending=False),
+        columns.sort_values("permutation", ascending=False),
+        gamma_test(*selection.thinned(candidates[chosen["gamma"]].to_numpy(), y)),
+    )
+
+
+def _add_dependence(found: Inspection, others: list[str]) -> None:
+    """Correlograms and coherence, with every row but the training rows as a gap."""
+    rows = (found.period == TRAIN).nonzero()[0]
+    frame = found.table.frame[[found.target, *others]].reset_index(drop=True).iloc[rows]
+    frame = frame.reindex(range(rows[0], rows[-1] + 1))
+    target, lags = frame.pop(found.target), min(MOST_LAGS, len(rows) // 4)
+    found.correlograms = pd.DataFrame({"ACF": acf(target, lags), "PACF": pacf(target, lags)})
+    found.cross_correlations = frame.apply(lambda column: ccf(target, column, lags))
+    if len(frame) >= 16:
+        recent = slice(-_MOST_ROWS, None)
+        found.coherences = {n: coherence(frame[n].iloc[recent], target.iloc[recent]) for n in frame}
+    found.columns["coherence"] = pd.Series({n: c.mean for n, c in found.coherences.items()})
+    if weak := [name for name in others if found.cross_correlations[name].abs().max() <= 0.5]:
+        found.notes.append(
+            f"No lag of {listed(weak)} correlates with {found.target} above 0.5, so select=ccf "
+            "keeps the best one of each."
+        )
+
+
+def _add_annual_checks(found: Inspection) -> None:
+    frame = found.table.frame
+    maxima = checks.annual(frame[[found.target]], "max")[found.target].dropna()
+    if len(maxima) >= 3 and maxima.min() > 0 and (ratio := checks.flood_ratio(maxima)) > 1.01:
+        found.notes.append(
+            f"Flood frequencies of {found.target} need {checks.mockus_years(ratio):.0f} years by "
+            f"Mockus' formula; the record has {len(maxima)} whole years."
+        )
+    means = checks.annual(frame.loc[:, (frame.min() >= 0) & (frame.max() > 0)], "mean").dropna()
+    if means.shape[1] < 2 or (means > 0).all(axis=1).sum() < 2 * checks.FEWEST_YEARS:
+        found.notes.append(
+            f"Double mass needs {2 * checks.FEWEST_YEARS} whole years of two columns that are "
+            "never negative."
+        )
+        return
+    shares = means / means.mean()  # so that no neighbour outweighs the others by its unit
+    for name in map(str, shares):
+        mass = checks.double_mass(shares[name], shares.drop(columns=name).mean(axis=1))
+        found.double_masses[name] = mass
+        if mass.p_value < 0.05:
+            found.notes.append(
+                f"{name} changes against the other columns in {mass.year} (p = {mass.p_value:.2g});"
+                f" its earlier values would match if multiplied by {mass.factor:.3g}."
+            )
