@@ -29,7 +29,7 @@ class EvolvingRegressor(Regressor):
     """
 
     max_inputs: int | str | None = "auto"
-    warp: bool = False
+    warp: bool = True
     warm_up: int = _YEAR
 
     _family: ClassVar[type[EvolvingRules]]
@@ -134,9 +134,10 @@ class SaFINRegressor(EvolvingRegressor):
     alpha: float = 0.2
     beta: float = 0.6
     forgetting: float = 1.0
-    lr: float = 0.05
+    lr: float = 0.2
     max_epochs: int = 100
     max_sets: int = 30
+    warp: bool = False
 
     _family = SaFIN
     _auto_inputs = (4, 3)
@@ -159,11 +160,11 @@ class GSETSKRegressor(EvolvingRegressor):
         forgetting: The weight that a rule's past keeps each time that it fires alone.
     """
 
-    width: float = 1.0
+    width: float = 1.5
     novelty: float = 0.4
     similarity: float = 0.8
     half_life: float | None = None
-    ridge: float = 10.0
+    ridge: float = 0.3
     forgetting: float = 1.0
 
     _family = GSETSK

@@ -67,7 +67,7 @@ class DENFIS(EvolvingRules):
         (low, span), theta = self.state["bounds"], self.state["theta"]
         slopes = theta[..., :-1] / span
         intercepts = theta[..., -1] - slopes @ low
-        return self._tsk(self._focus(rules), np.dstack([slopes, intercepts]))
+        return self._tsk(rules, np.dstack([slopes, intercepts]))
 
     def _start(self, x: Tensor, y: Tensor, validation: Samples | None) -> None:
         require_within(0, 1, forgetting=self.forgetting)

@@ -45,7 +45,7 @@ class GSETSK(EvolvingRules):
     def layer(self) -> TSK:
         inputs, centers, widths, _ = self.state["sets"].T
         rules = shared_sets(inputs, centers, widths, self.state["rules"])
-        return self._tsk(self._focus(rules), self.state["theta"])
+        return self._tsk(rules, self.state["theta"])
 
     def _start(self, x: Tensor, y: Tensor, validation: Samples | None) -> None:
         require_within(0, 1, similarity=self.similarity, forgetting=self.forgetting)

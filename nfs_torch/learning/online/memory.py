@@ -45,15 +45,6 @@ class Memory:
         self.state |= {name: np.require(self.state[name], requirements="CW") for name in names}
         return [self.state[name] for name in names]
 
-    def _tsk(self, antecedent: Antecedent, coefficients: np.ndarray, order: int = 1) -> OnlineTSK:
-        outputs = coefficients.shape[1]
-        with torch.random.fork_rng([]):
-            layer = OnlineTSK(
-                antecedent.in_features, outputs, order=order, antecedent=antecedent, memory=self
-            )
-        layer.consequent.coefficients.data = torch.tensor(coefficients)
-        return layer
-
 
 @dataclass(kw_only=True, eq=False)
 class EvolvingRules(Memory):
@@ -97,6 +88,13 @@ class EvolvingRules(Memory):
             return antecedent
         warp = None if warp is None else torch.tensor(warp)
         return Focus(antecedent, inputs, self.state["chosen"].tolist(), warp)
+
+    def _tsk(self, antecedent: Antecedent, coefficients: np.ndarray) -> OnlineTSK:
+        shape = int(self.state["inputs"][0]), coefficients.shape[1]
+        with torch.random.fork_rng([]):
+            layer = OnlineTSK(*shape, antecedent=self._focus(antecedent), memory=self)
+        layer.consequent.coefficients.data = torch.tensor(coefficients)
+        return layer
 
 
 def as_rows(values: Any) -> np.ndarray:

@@ -53,9 +53,8 @@ class Corrections(Memory):
         return torch.cat(predicted)
 
     def layer(self) -> TSK:
-        coefficients = self.fixed.consequent.coefficients.detach().numpy() + self.state["theta"]
-        layer = self._tsk(copy.deepcopy(self.fixed.antecedent), coefficients, self.fixed.order)
-        layer.fallback = self.fixed.fallback
+        layer = copy.deepcopy(self.fixed)
+        layer.consequent.coefficients.data += torch.tensor(self.state["theta"])
         return layer
 
 
@@ -80,7 +79,7 @@ class RLS(Learner):
     """
 
     forgetting: float = 1.0
-    ridge: float = 30.0
+    ridge: float = 10.0
     only_squared_error: ClassVar[bool] = True
 
     def fit(

@@ -39,7 +39,7 @@ class SaFIN(EvolvingRules):
 
         seen, target = self._scaled(x, y)
         knobs = map(float, (self.alpha, self.beta, self.forgetting, self.lr))
-        tables = self._sets(), *self._tables("rules", "votes")
+        tables = self._sets(), *self._tables("tuning", "rules", "votes")
         predicted, self.state["rules"], self.state["votes"] = safin.run(
             seen, np.hstack([seen, target]), target, *tables, *knobs
         )
@@ -48,7 +48,9 @@ class SaFIN(EvolvingRules):
 
     def layer(self) -> Mamdani:
         (low, span), rules = self.state["bounds"][..., None], self.state["rules"]
-        centers, widths = self.state["centers"] * span + low, self.state["widths"] * span
+        shifts, stretches = self.state["tuning"]
+        centers = (self.state["centers"] + shifts) * span + low
+        widths = self.state["widths"] * stretches * span
         inputs = len(self.state["chosen"])
         owners = np.arange(len(centers)).repeat(self.max_sets)
         numbers = rules[:, :inputs] + self.max_sets * np.arange(inputs)
@@ -86,14 +88,16 @@ class SaFIN(EvolvingRules):
         """Descend on the rows in a shuffled order, and keep the epoch that ``judge`` likes best."""
         from nfs_torch.learning.online.loops.safin import infer
 
-        sets, rules = self._sets(), self.state["rules"]
+        ones = np.ones_like(self.state["widths"])
+        tuning = np.stack([0 * ones, ones])
+        system = self._sets(), tuning, self.state["rules"]
         shuffle, least = np.random.default_rng(0), np.inf
         for epoch in range(self.max_epochs + 1):
             if epoch:
                 order = shuffle.permutation(len(train[0]))
-                infer(train[0][order], train[1][order], sets, rules, float(self.lr))
-            if (error := np.square(infer(*judge, sets, rules, 0.0) - judge[1]).sum()) < least:
-                least, self.state["centers"], self.state["widths"] = error, *map(np.copy, sets[:2])
+                infer(train[0][order], train[1][order], *system, float(self.lr))
+            if (error := np.square(infer(*judge, *system, 0.0) - judge[1]).sum()) < least:
+                least, self.state["tuning"] = error, tuning.copy()
 
     def _sets(self) -> tuple[np.ndarray, ...]:
         return tuple(self._tables("centers", "widths", "counts"))

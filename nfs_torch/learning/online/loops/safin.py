@@ -3,6 +3,9 @@
 The variables are the inputs and then the outputs. Each has a row of ``centers`` and ``widths``,
 of which the first ``counts`` are sets ``exp(-((x - center) / width) ** 2)``. A row of ``rules``
 names a set of every variable, and ``votes`` holds the weight of each conclusion that it could have.
+
+Gradient steps go into ``tuning``, a shift and a stretch for each set, which only inference sees.
+If rows were matched to the tuned sets, they would name new rules that undo the tuning.
 """
 
 import math
@@ -13,6 +16,7 @@ from nfs_torch.learning.online.loops.common import compiled, grown, is_known, sa
 
 _LEAST_WIDTH = 1e-6
 _LONGEST_STEP = 0.1  # of a set's width, in one gradient step
+_MOST_STRETCH = 30.0
 _FORGOTTEN = 1e-3  # a rule whose votes have all faded below this is dropped
 
 Sets = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -77,11 +81,10 @@ def vote(
 
 @compiled
 def infer(
-    seen: np.ndarray, y: np.ndarray, sets: Sets, rules: np.ndarray, rate: float
+    seen: np.ndarray, y: np.ndarray, sets: Sets, tuning: np.ndarray, rules: np.ndarray, rate: float
 ) -> np.ndarray:
     """Predict each row, and then step down the gradient of its squared error if ``rate`` > 0."""
-    centers, widths, counts = sets
-    inputs, room = seen.shape[1], centers.shape[1]
+    inputs, counts, room = seen.shape[1], sets[2], tuning.shape[2]
     predicted = np.zeros_like(y)
     logs, heights, areas = np.empty((inputs, room)), np.empty(room), np.empty(room)
     strengths, weakest = np.empty(len(rules)), np.empty(len(rules), np.int64)
@@ -89,7 +92,8 @@ def infer(
     for t in range(len(y)):
         for i in range(inputs):
             for s in range(counts[i]):
-                logs[i, s] = -(((seen[t, i] - centers[i, s]) / widths[i, s]) ** 2)
+                center, width = _tuned(sets, tuning, i, s)
+                logs[i, s] = -(((seen[t, i] - center) / width) ** 2)
         for r in range(len(rules)):
             strengths[r] = np.inf
             for i in range(inputs):
@@ -104,18 +108,21 @@ def infer(
                     heights[rules[r, out]], strongest[rules[r, out]] = strengths[r], r
             total = moment = 0.0
             for s in range(counts[out]):
-                areas[s] = math.exp(heights[s] - top) * widths[out, s]
-                total, moment = total + areas[s], moment + areas[s] * centers[out, s]
+                center, width = _tuned(sets, tuning, out, s)
+                areas[s] = math.exp(heights[s] - top) * width
+                total, moment = total + areas[s], moment + areas[s] * center
             predicted[t, k] = value = moment / total
             for s in range(counts[out] * (rate > 0)):
                 if areas[s] > 0:
                     step = rate * (y[t, k] - value) * areas[s] / total
-                    lift = step * (centers[out, s] - value)  # on the log of its height or width
+                    center, width = _tuned(sets, tuning, out, s)
+                    lift = step * (center - value)  # on the log of its height or width
+                    _move(tuning, out, s, width, step, lift)
                     i = weakest[strongest[s]]
                     cause = rules[strongest[s], i]
-                    z = (seen[t, i] - centers[i, cause]) / widths[i, cause]
-                    _move(sets, i, cause, 2 * lift * z / widths[i, cause], 2 * lift * z * z)
-                    _move(sets, out, s, step, lift)
+                    center, width = _tuned(sets, tuning, i, cause)
+                    z = (seen[t, i] - center) / width
+                    _move(tuning, i, cause, width, 2 * lift * z / width, 2 * lift * z * z)
     return predicted
 
 
@@ -125,6 +132,7 @@ def run(
     values: np.ndarray,
     y: np.ndarray,
     sets: Sets,
+    tuning: np.ndarray,
     rules: np.ndarray,
     votes: np.ndarray,
     alpha: float,
@@ -136,7 +144,7 @@ def run(
     predicted = np.zeros_like(y)
     for t in range(len(y)):
         row, known = slice(t, t + 1), is_known(y[t])
-        for k, value in enumerate(infer(seen[row], y[row], sets, rules, rate * known)[0]):
+        for k, value in enumerate(infer(seen[row], y[row], sets, tuning, rules, rate * known)[0]):
             predicted[t, k] = value
         if known:
             clip(values[row], sets, alpha, beta)
@@ -157,9 +165,12 @@ def _best(value: float, i: int, sets: Sets) -> tuple[int, float]:
 
 
 @compiled
-def _move(sets: Sets, i: int, s: int, shift: float, stretch: float) -> None:
-    centers, widths, _ = sets
-    reach = _LONGEST_STEP * widths[i, s]
-    centers[i, s] += min(max(shift, -reach), reach)
-    factor = math.exp(min(max(stretch, -_LONGEST_STEP), _LONGEST_STEP))
-    widths[i, s] = max(widths[i, s] * factor, _LEAST_WIDTH)
+def _tuned(sets: Sets, tuning: np.ndarray, i: int, s: int) -> tuple[float, float]:
+    return sets[0][i, s] + tuning[0, i, s], sets[1][i, s] * tuning[1, i, s]
+
+
+@compiled
+def _move(tuning: np.ndarray, i: int, s: int, width: float, shift: float, stretch: float) -> None:
+    tuning[0, i, s] += min(max(shift, -_LONGEST_STEP * width), _LONGEST_STEP * width)
+    factor = tuning[1, i, s] * math.exp(min(max(stretch, -_LONGEST_STEP), _LONGEST_STEP))
+    tuning[1, i, s] = min(max(factor, 1 / _MOST_STRETCH), _MOST_STRETCH)

@@ -1,0 +1,104 @@
+"""``nfs update``."""
+
+import argparse
+import hashlib
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import yaml
+from filelock import FileLock
+
+from nfs_torch.cli.predict import source_for
+from nfs_torch.cli.source import Source, add_source_arguments
+from nfs_torch.data import RECORDS, write_csv
+from nfs_torch.forecaster import Forecaster
+from nfs_torch.forecaster.forecaster import MODEL_FILE
+from nfs_torch.learning.online import RLS
+from nfs_torch.realtime import Stream, combine
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the runs, the data and the output."""
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run folder; several are combined")
+    add_source_arguments(parser, for_fitting=False)
+    parser.add_argument("--out", metavar="FILE", help="a CSV file for the latest forecasts")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Update each run, and print the latest forecasts: the ensemble's, if there are several."""
+    words = arguments.runs
+    arguments.settings = [word for word in words if "=" in word and not Path(word).exists()]
+    folders = {word: Path(word).expanduser() for word in words if word not in arguments.settings}
+    if not folders:
+        raise ValueError("name a run folder")
+    out = arguments.out and Path(arguments.out).expanduser()
+    runs = [_Run(folder, arguments) for folder in folders.values()]
+    if len({each.folder.resolve() for each in runs}) < len(runs):
+        raise ValueError("a run is named twice")
+    if out and any(each.reads(out) for each in runs):
+        raise ValueError(f"--out would overwrite {out}")
+    with ExitStack() as locks:
+        for each in sorted(runs, key=lambda each: each.folder.resolve()):  # or two could deadlock
+            each.home.mkdir(exist_ok=True)
+            locks.enter_context(FileLock(each.home / ".lock"))
+        forecasts = {name: each.update() for name, each in zip(folders, runs, strict=True)}
+        latest = combine(forecasts) if len(runs) > 1 else forecasts.popitem()[1]
+        latest = latest[latest["issue_time"] == latest["issue_time"].max()]
+        latest = latest.drop(columns=["split", "observed"], errors="ignore")
+        for each in runs:
+            each.save()
+        if out:
+            write_csv(latest, out)
+    if len(latest):
+        print(latest.to_string(index=False, float_format="{:.4g}".format))
+
+
+class _Run:
+    """A run folder, which keeps what it has learnt since its training under ``realtime/``."""
+
+    def __init__(self, folder: Path, arguments: argparse.Namespace) -> None:
+        if not folder.is_dir():
+            raise ValueError(f"{folder} is not a run folder")
+        self.folder, self.home = folder, folder / "realtime"
+        forecaster = Forecaster.load(folder)
+        self.source = source_for(forecaster, arguments)
+        config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+        self.training = Source(config["data"], read=dict(forecaster.reading))
+        learner = config["learner"] if isinstance(config.get("learner"), dict) else {}
+        self.stream = Stream.of(forecaster, learner.get("forgetting", RLS.forgetting))
+        self.source.read = self.stream.reading | self.source.read
+        # A model trained anew in this folder starts a state of its own, and the old one stays.
+        origin = hashlib.sha256((folder / MODEL_FILE).read_bytes()).hexdigest()[:12]
+        self.state = self.home / f"state-{origin}.safetensors"
+
+    def reads(self, path: Path) -> bool:
+        own = [self.state, self.folder / MODEL_FILE, self.folder / "config.yaml"]
+        files = (*self.source.data, *self.training.data, *own)
+        return path.resolve() in [Path(file).expanduser().resolve() for file in files]
+
+    def update(self) -> pd.DataFrame:
+        tables, notes, before = self.source.tables(), [], 0
+        if self.state.exists():
+            self.stream = Stream.load(self.state)
+            before = self.stream.learnt.sum()
+        elif all(name in RECORDS or Path(name).exists() for name in self.training.data):
+            before = self.stream.update(self.training.tables()).learnt.sum()
+            notes.append("Caught up with the record on which the model was trained.")
+        else:
+            notes.append("The training record has moved, so the history starts with these data.")
+        self.stream.update(tables)
+        for note in (*notes, *self.stream.notes):
+            print(f"Note: {note}")
+        count, rules = self.stream.learnt.sum() - before, self.stream.memory.layer().n_rules
+        print(f"{self.folder}: learnt {count:,} new sample{'s' * int(count != 1)}; {rules} rules")
+        self.forecasts = self.stream.forecasts()
+        return self.forecasts
+
+    def save(self) -> None:
+        """Write the state, and then the two files that any later update derives from it again."""
+        for draft in (*self.home.glob("*.partial"), *self.home.glob(".*.tmp")):  # of a killed run
+            draft.unlink()
+        self.stream.save(self.state)
+        self.stream.forecaster().save(self.home / MODEL_FILE)
+        write_csv(self.forecasts, self.home / "forecasts.csv")

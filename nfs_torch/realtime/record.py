@@ -1,0 +1,85 @@
+"""The readings that a stream has been given, and how new ones join them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from nfs_torch.data import Table
+from nfs_torch.data.axis import show
+from nfs_torch.features.recipe import Recipe
+
+_MOST_ROWS = 10_000_000
+
+
+def joined(record: Table | None, new: Table, recipe: Recipe) -> tuple[Table, list[str]]:
+    """The record with the new readings in it, and notes on all that did not simply follow on.
+
+    A new value replaces an old one. An empty cell replaces nothing.
+    """
+    if recipe.step is None or not isinstance(new.frame.index, pd.DatetimeIndex):
+        raise ValueError("real time needs dated rows on a regular step")
+    columns = replace(recipe, ahead=0, step=new.step).sources(new)
+    columns[recipe.target] = recipe.observed(new)
+    given = pd.DataFrame(columns, new.frame.index).dropna(how="all")
+    if given.empty:
+        raise ValueError(f"the data hold no value of {', '.join(columns)}")
+    old = given[:0] if record is None else record.frame
+    given, index = _on_axis(given, old, recipe.step)
+    before, after = old.reindex(index), given.reindex(index)
+    frame = after.fillna(before)
+
+    is_past = np.arange(len(index)) < len(old)
+    is_revised = (after.notna() & before.notna() & (after != before)).any(axis=1)
+    is_filled = (after.notna() & before.isna()).any(axis=1) & is_past
+    is_repeated = after.notna().any(axis=1) & is_past & ~is_revised & ~is_filled
+    events = {
+        "Skipped {} already seen": index[is_repeated],
+        "Ignored {} older than the record": given.index[given.index < index[0]],
+        "Filled gaps in {} with late values": index[is_filled],
+        "Revised {}; what was learnt from the old values stays": index[is_revised],
+        "Found gaps in {}; they can still be sent": index[frame.isna().any(axis=1) & ~is_past],
+    }
+    notes = [f"{text.format(_rows(times))}." for text, times in events.items() if len(times)]
+    return replace(record or new, frame=frame, step=recipe.step, units=recipe.units), notes
+
+
+def packed(record: Table) -> dict[str, Any]:
+    """The record as a model file can hold it."""
+    index: Any = record.frame.index
+    return {
+        "columns": {name: torch.tensor(v.to_numpy()) for name, v in record.frame.items()},
+        "microseconds": torch.tensor(index.as_unit("us").asi8),
+        "zone": index.tz and str(index.tz),
+        "labels": {name: getattr(record, name) for name in ("step", "name", "units", "attributes")},
+    }
+
+
+def unpacked(columns: Any, microseconds: Any, zone: str | None, labels: dict[str, Any]) -> Table:
+    """The inverse of :func:`packed`."""
+    index = pd.DatetimeIndex(microseconds.numpy().view("M8[us]"), name="time")
+    index = index.tz_localize("UTC").tz_convert(zone)
+    return Table(pd.DataFrame({name: v.numpy() for name, v in columns.items()}, index), **labels)
+
+
+def _on_axis(given: Any, old: Any, step: str) -> tuple[pd.DataFrame, pd.DatetimeIndex]:
+    """The new rows in the record's time zone, and the time axis that holds old and new."""
+    if (given.index.tz is None) != (old.index.tz is None):
+        raise ValueError("the new times and the record's must both have a time zone, or neither")
+    given = given if old.index.tz is None else given.tz_convert(old.index.tz)
+    start, end = (old if len(old) else given).index[0], old.index.append(given.index).max()
+    first, second = pd.date_range(start, periods=2, freq=step)
+    if (end - start) / (second - first) > _MOST_ROWS:
+        raise ValueError(f"{show(end)} lies over {_MOST_ROWS:,} steps into the record")
+    index = pd.date_range(start, end, freq=step, unit="us", name="time")
+    if len(off := given.index[given.index >= start].difference(index)):
+        raise ValueError(f"{show(off[0])} is not on the model's step, {step} from {show(start)}")
+    return given, index
+
+
+def _rows(times: pd.Index) -> str:
+    if len(times) == 1:
+        return f"1 row ({show(times[0])})"
+    return f"{len(times):,} rows ({show(times[0])} to {show(times[-1])})"

@@ -1,0 +1,206 @@
+"""A fitted forecaster that goes on learning as its record grows."""
+
+import copy
+import os
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.data import Table
+from nfs_torch.features.samples import evaluate
+from nfs_torch.features.splits import periods
+from nfs_torch.forecaster import Forecaster
+from nfs_torch.forecaster.forecaster import Data
+from nfs_torch.forecaster.predictor import Fleet, Forecasts, Predictor
+from nfs_torch.forecaster.scoring import score_forecasts
+from nfs_torch.formats import load_model, save_model
+from nfs_torch.fuzzy import TSK
+from nfs_torch.learning.online import RLS, Corrections, Memory
+from nfs_torch.realtime.record import joined, packed, unpacked
+
+
+class Stream(nn.Module):
+    """Learns each sample once, when its last target has arrived, and forecasts as it goes.
+
+    Make one with :meth:`of`. No forecast comes from rules that have learnt anything after its
+    issue time, so feeding a stream a whole record is a backtest.
+
+    Args:
+        fleet: The forecaster as it was trained.
+        forgetting: For a model with fixed rules, as in :class:`~nfs_torch.learning.online.RLS`.
+        state: The learner's tables.
+        record: Every reading so far, packed. Features may look back over all of it.
+        learnt: For each row of the record, whether the sample issued there has been learnt.
+        issued: For each row, the layer's output at the time, or NaN.
+
+    Attributes:
+        notes: What the last update found irregular in its data.
+
+    Example:
+        >>> from nfs_torch import GSETSKRegressor, load_record
+        >>> record = load_record("fulda").frame
+        >>> stream = Stream.of(Forecaster(GSETSKRegressor(), "Q").fit(record[:-1]))
+        >>> stream.update(record[:-1]).update(record[-1:]).latest()[["issue_time", "time"]]
+          issue_time       time
+        0 1988-12-31 1989-01-01
+    """
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        forgetting: float,
+        state: dict[str, Any] | None = None,
+        record: dict[str, Any] | None = None,
+        learnt: Any = (),
+        issued: Any = (),
+    ) -> None:
+        super().__init__()
+        self.fleet, self.forgetting = fleet, forgetting
+        self.record = None if record is None else unpacked(**record)
+        self.learnt = np.asarray(learnt).astype(bool)
+        self.issued = np.asarray(issued).reshape(-1, len(self.predictor.recipe.leads))
+        self.notes: list[str] = []
+        self.memory: Memory = self._first_memory()
+        if state is not None:
+            self.memory = replace(self.memory, state=state)
+
+    @classmethod
+    def of(cls, forecaster: Forecaster, forgetting: float = RLS.forgetting) -> Self:
+        """A stream that starts where a forecaster's training ended. Feed it that record first."""
+        if len(getattr(getattr(forecaster, "fleet_", None), "predictors", ())) != 1:
+            raise ValueError("real time needs a fitted forecaster with one model, for one series")
+        return cls(copy.deepcopy(forecaster.fleet_), forgetting)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what :meth:`save` wrote."""
+        if not isinstance(stream := load_model(path), cls):
+            raise ValueError(f"{path} holds a model, not a stream")
+        return stream
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state to one file, which is replaced only once all is written."""
+        save_model(self, path)
+
+    @property
+    def predictor(self) -> Predictor:
+        """The model as it was trained, with its recipe."""
+        return self.fleet.predictors[0]
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options for reading new data. They state the step, which one row cannot show."""
+        given = self.fleet.reading
+        return given if given.get("resample") else {"step": self.predictor.recipe.step} | given
+
+    def update(self, data: Data) -> Self:
+        """Take new readings, which may overlap the old ones. A refusal changes nothing."""
+        tables = Forecaster(reading=self.reading).tables(data)
+        if len(tables) != 1:
+            raise ValueError(f"a stream takes one series, and the data hold {len(tables)}")
+        predictor, recipe = self.predictor, self.predictor.recipe
+        record, notes = joined(self.record, tables[0], recipe)
+        is_training = periods(record, predictor.starts) == 0
+        if (np.diff(is_training.astype(int)) > 0).any():
+            raise ValueError("real time needs a model that was trained on a chronological split")
+        windows, rows = predictor.windows(record)
+        x = evaluate(predictor.model[:-2], windows)
+        y = torch.from_numpy(recipe.to_model(recipe.at_leads(recipe.observed(record), rows)))
+        y = predictor.model[-1].standardize(y)  # type: ignore[operator]
+
+        added = len(record.frame) - len(self.learnt)
+        learnt = np.pad(self.learnt, (0, added))
+        issued = np.pad(self.issued, ((0, added), (0, 0)), constant_values=np.nan)
+        trained = recipe.at_leads(is_training, rows, False).all(1)
+        memory = (
+            self._first_memory(x[trained]) if self.record is None else copy.deepcopy(self.memory)
+        )
+        learnt[rows[trained]] = True
+        # A simulation's target arrives with its inputs, and must wait until it has been forecast.
+        delay = max(1, *recipe.leads)
+        taught = np.flatnonzero(~learnt[rows] & ~y.isnan().any(1).numpy())
+        horizon = np.flatnonzero(learnt).max(initial=-delay) + delay  # of what the rules know
+        asked = np.flatnonzero(rows >= horizon)
+        issued[rows[asked]] = _replay(
+            memory, x, y, taught, rows[taught] + delay, asked, rows[asked]
+        )
+        learnt[rows[taught]] = True
+
+        last = len(record.frame) - 1 - recipe.ahead
+        if last not in rows:
+            notes.append("No forecast could be issued from the last row: an input has a gap.")
+        self.record, self.memory, self.learnt, self.issued = record, memory, learnt, issued
+        self.notes = [*tables[0].notes, *notes]
+        return self
+
+    def forecasts(self) -> pd.DataFrame:
+        """Every forecast as it was issued, with its ``split`` and what has since been observed."""
+        return self._issued()[1].frame
+
+    def latest(self) -> pd.DataFrame:
+        """The forecasts of the last issue time."""
+        frame = self.forecasts()
+        return frame[frame["issue_time"] == frame["issue_time"].max()].reset_index(drop=True)
+
+    def score(self) -> pd.DataFrame:
+        """Scores of the forecasts as they were issued, for each split and lead time."""
+        return score_forecasts(self.forecaster().fleet_.predictors[0], *self._issued())
+
+    def forecaster(self) -> Forecaster:
+        """A frozen forecaster with the rules as they now stand, to explain, export or save."""
+        fleet = copy.deepcopy(self.fleet)
+        fleet.predictors[0].model[-2] = copy.deepcopy(self.memory).layer().eval()
+        frozen = Forecaster(target=self.predictor.recipe.target, reading=fleet.reading)
+        frozen.fleet_, frozen.notes_ = fleet, fleet.notes
+        return frozen
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {
+            "fleet": self.fleet,
+            "forgetting": self.forgetting,
+            "state": self.memory.spec()["state"],
+            "record": self.record and packed(self.record),
+            "learnt": torch.tensor(self.learnt),
+            "issued": torch.tensor(self.issued),
+        }
+
+    def _first_memory(self, training: Tensor | None = None) -> Memory:
+        layer: Any = self.predictor.model[-2]
+        if hasattr(layer, "memory"):
+            return copy.deepcopy(layer.memory)
+        if not isinstance(layer, TSK) or self.predictor.model[-1].width != 1:
+            raise ValueError(
+                "this model cannot go on learning; use DENFIS, SaFIN, GSETSK, or a TSK or ANFIS "
+                "model with the point head"
+            )
+        return Corrections.of(layer, self.forgetting, RLS.ridge, training)
+
+    def _issued(self) -> tuple[Table, Forecasts]:
+        if self.record is None:
+            raise ValueError("this stream has no data yet; call update first")
+        outputs = self.issued[self.predictor.windows(self.record)[1]]
+        frame, *others = self.predictor.forecast(self.record, torch.from_numpy(outputs))
+        kept = ~np.isnan(outputs).ravel()
+        frame = frame[kept].reset_index(drop=True)
+        return self.record, Forecasts(frame, *(other[kept] for other in others))
+
+
+def _replay(
+    memory: Memory,
+    x: Tensor,
+    y: Tensor,
+    taught: np.ndarray,
+    taught_at: np.ndarray,
+    asked: np.ndarray,
+    asked_at: np.ndarray,
+) -> np.ndarray:
+    """Learn some samples and predict others, in order of time; at a tie, learning comes first."""
+    order = np.concatenate([taught_at, asked_at]).argsort(kind="stable")
+    samples, is_asked = np.concatenate([taught, asked])[order], order >= len(taught)
+    targets = y[samples].masked_fill(torch.from_numpy(is_asked)[:, None], torch.nan)
+    return memory.run(x[samples], targets).numpy()[is_asked]
