@@ -10,13 +10,16 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
-    "learning": ["Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
+    "learning": ["Gradient", "Hybrid", "Population", "RLS", "cluster_rules", "grid_rules"],
     "estimators": [
         "ANFISClassifier", "ANFISRegressor", "MamdaniClassifier", "MamdaniRegressor",
         "TSKClassifier", "TSKRegressor", "ARIMA", "BoostedTreesRegressor", "GPRRegressor",
         "LinearRegressor", "NetworkRegressor", "Persistence", "SVRRegressor", "SeasonalMean",
     ],
     "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
+    "estimators.band_similarity": ["BandSimilarityRegressor"],
+    "realtime": ["Stream"],
+    "evaluation.backtest": ["backtest"],
     "data": ["load_record", "read_table", "read_tables"],
     "formats": ["load_model", "save_model", "read_fis", "write_fis"],
     "forecaster": ["Forecaster"],

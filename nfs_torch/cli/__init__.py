@@ -18,6 +18,7 @@ COMMANDS = {
     "explain": "show a run's rules, and which of them made a forecast",
     "export": "write a run's model as MATLAB .fis or ONNX",
     "update": "learn from new rows and issue the next forecast",
+    "experiment": "run an experiment on how models learn over time",
 }
 
 

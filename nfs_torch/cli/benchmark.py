@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from itertools import chain
 
 import yaml
 
@@ -21,6 +22,8 @@ from nfs_torch.evaluation import benchmark
 from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning.learner import resolve_device
 
+_OWN = ("model.", "learner.", "max_epochs")  # settings that only some models have
+
 add_arguments = add_fitting_arguments
 
 
@@ -36,19 +39,24 @@ def run(arguments: argparse.Namespace) -> None:
     own = {key: request.values.pop(key, default) for key, default in defaults.items()}
     require_counts(seeds=own["seeds"], trials=own["trials"])
     shared = replace(
-        request, values={k: v for k, v in request.values.items() if "." not in k}
+        request, values={k: v for k, v in request.values.items() if not k.startswith(_OWN)}
     ).compose()
     resolve_device(shared["device"])
-    listed = own["models"] if isinstance(own["models"], list) else [own["models"]]
-    pools = _candidates(request, list(dict.fromkeys([*listed, *references(shared)])), own["trials"])
-    models = {name: [build(c, request.source) for c in pool] for name, pool in pools.items()}
     tables = request.source.tables()
+    task = build(shared, request.source)
+    listed = own["models"] if isinstance(own["models"], list) else [own["models"]]
+    pools = _candidates(request, [*listed, *references(task, tables)], own["trials"])
+    for config in chain(*pools.values()):
+        config["lags"] = shared["lags"]  # a preset's own lags would change the dates scored
+    models = {name: [build(c, request.source) for c in pool] for name, pool in pools.items()}
+    if task.is_plain(tables) and listed == defaults["models"]:
+        models = {n: pool for n, pool in models.items() if not pool[0].model.look_back(False)}
     seeds = range(shared["seed"], shared["seed"] + own["seeds"])
     with RunFolder.named(arguments.out, request.source.data, "benchmark") as folder:
         results = benchmark(models, tables, seeds, folder=folder.work, progress=say)
         used = {name: pools[name][number] for name, number in results.chosen.items()}
-        config = as_yaml(own | request.choices | request.values | {"used": used}, request.source)
-        folder.write(config, results, results.best, tables)
+        text = as_yaml(own | request.choices | request.values | {"used": used}, request.source)
+        folder.write(text, results, results.best, tables)
     show_results(results)
     print(f"Saved {results.best}, the best in validation. Report: {folder.path / 'report.html'}")
 
@@ -56,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _candidates(request: Request, names: list[str], trials: int) -> dict[str, list[Config]]:
     """Each model's configurations. A setting holds, untuned, for the models that have it."""
     pools, errors, used = {}, {}, set()
-    for name in names:
+    for name in dict.fromkeys(names):
         own = Request(request.source, dict(request.choices), {})
         own.set("model", name)
         config = own.compose()

@@ -1,6 +1,5 @@
 """What the commands print."""
 
-import sys
 from collections.abc import Iterable
 
 from nfs_torch.evaluation import Results
@@ -8,8 +7,8 @@ from nfs_torch.report.tables import leaderboard_text
 
 
 def say(line: str) -> None:
-    """Report progress, apart from the results."""
-    print(line, file=sys.stderr, flush=True)
+    """Report progress. The standard error stream is kept for errors."""
+    print(line, flush=True)
 
 
 def show_notes(notes: Iterable[str]) -> None:

@@ -3,9 +3,11 @@
 import argparse
 
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import Config, Request, add_fitting_arguments, as_yaml, build
+from nfs_torch.cli.settings import Request, add_fitting_arguments, as_yaml, build
 from nfs_torch.cli.terminal import say, show_results
+from nfs_torch.data import Table
 from nfs_torch.evaluation import benchmark
+from nfs_torch.forecaster import Forecaster
 from nfs_torch.learning.learner import resolve_device
 
 add_arguments = add_fitting_arguments
@@ -19,11 +21,12 @@ def run(arguments: argparse.Namespace) -> None:
     forecaster = build(config, request.source)
     require_usable(request, forecaster.model.get_params())
     resolve_device(config["device"])
-    models = {name: forecaster}
-    for other in references(config):
-        model = Request(request.source, {"model": other}, {}).compose()["model"]
-        models.setdefault(other, build(config | {"model": model}, request.source))
     tables = request.source.tables()
+    models = {name: forecaster}
+    for other in references(forecaster, tables):
+        plain = Request(request.source, {"model": other}, {}).compose()
+        own = {key: plain[key] for key in ("model", "features", "select", "transform")}
+        models.setdefault(other, build(config | own, request.source))
     with RunFolder.named(arguments.out, request.source.data, name) as folder:
         seeds = [config["seed"]]
         results = benchmark(
@@ -34,9 +37,13 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Report: {folder.path / 'report.html'}")
 
 
-def references(config: Config) -> list[str]:
-    """The models that are always scored too. A simulation has no last observation to persist."""
-    return ["linear", "seasonal" if config["mode"] == "simulation" else "persistence"]
+def references(forecaster: Forecaster, tables: list[Table]) -> list[str]:
+    """The models that are always scored too, as far as they make sense on these data."""
+    if forecaster.is_plain(tables):
+        return ["linear"]
+    if forecaster.mode != "simulation":
+        return ["linear", "persistence"]
+    return ["linear", "seasonal"] if tables[0].frame.index.dtype.kind == "M" else ["linear"]
 
 
 def require_usable(request: Request, accepted: dict[str, object]) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ from nfs_torch.evaluation.results import Results, misfit
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import Data
 from nfs_torch.fuzzy.numerics import require_counts
+
+# Forecasters that agree in these see the same information and are scored on the same dates.
+_TASK = "target inputs lags horizon mode known_weather ordered split scheme folds fold held_out"
 
 
 def benchmark(
@@ -51,9 +55,12 @@ def benchmark(
     if isinstance(seeds, int):
         require_counts(seeds=seeds)
         seeds = range(seeds)
+    if not all(isinstance(seed, Integral) and 0 <= seed < 2**32 for seed in seeds):  # type: ignore[operator]
+        raise ValueError(f"a seed must be a whole number from 0 up, got {list(seeds)}")
     pools = {name: [m] if isinstance(m, Forecaster) else list(m) for name, m in models.items()}
     if not pools or not all(pools.values()):
         raise ValueError("a benchmark needs at least one model")
+    _require_same_task(pools)
     tables = next(iter(pools.values()))[0].tables(data)
     fitter = _Fitter(tables, None if folder is None else Path(folder), progress)
     results = Results(pd.DataFrame(), pd.DataFrame(), {})
@@ -78,7 +85,6 @@ def benchmark(
     results.predictions, results.metrics = (
         pd.concat(parts, ignore_index=True) for parts in zip(*runs, strict=True)
     )
-    _require_same_dates(results.metrics)
     return results
 
 
@@ -160,10 +166,13 @@ def _warm_up() -> None:
     TSKRegressor(2, max_epochs=1, device="cpu").fit(rows, rows[:, 0])
 
 
-def _require_same_dates(metrics: pd.DataFrame) -> None:
-    counts = metrics.pivot_table("n", ["series", "split", "lead"], "model", fill_value=0)
-    if len(unequal := counts.columns[counts.ne(counts.iloc[:, 0], axis=0).any()]):
-        raise ValueError(
-            f"{unequal[0]} and {counts.columns[0]} would be scored on different dates; give all "
-            "forecasters the same inputs, lags, horizon and split"
-        )
+def _require_same_task(pools: dict[str, list[Forecaster]]) -> None:
+    (leader, (first, *_)), *_ = pools.items()
+    for name, pool in pools.items():
+        for key in _TASK.split():
+            if any(_plain(getattr(other, key)) != _plain(getattr(first, key)) for other in pool):
+                raise ValueError(f"{name} and {leader} differ in {key}, so they cannot be compared")
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value

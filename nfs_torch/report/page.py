@@ -47,19 +47,18 @@ def write_report(
     def view(table: Table) -> dict[str, Any]:
         frame = _side_by_side(rows[rows["series"] == table.name], kept, table)
         parts = frame, models[:_MOST_LINES], label
-        return {
-            "name": table.name,
-            "lead": recipe.leads[0],
-            "hydrograph": skill_plots.hydrograph(*parts, predictor.interval),
-            "floods": skill_plots.floods(*parts, predictor.interval),
-            "scatter": skill_plots.scatter_and_duration(*parts),
-        }
+        plots = {"scatter": skill_plots.scatter_and_duration(*parts)}
+        if not recipe.plain:
+            plots["hydrograph"] = skill_plots.hydrograph(*parts, predictor.interval)
+            plots["floods"] = skill_plots.floods(*parts, predictor.interval)
+        return {"name": table.name, "lead": recipe.leads[0], **plots}
 
     with style():
         page = render(
             "report.html",
             title=f"{label}: {tables[0].name if len(tables) == 1 else f'{len(tables)} series'}",
-            summary=f"Predicted from {', '.join(recipe.lags)}. Periods: {'; '.join(periods)}.",
+            summary=f"Predicted from {', '.join(recipe.lags)}."
+            + f" Periods: {'; '.join(periods)}." * (not recipe.plain),
             results=results,
             kept=kept,
             leaderboard=leaderboard_text(results),

@@ -49,7 +49,9 @@ def rivers() -> None:
     metrics = pd.concat(nfs.benchmark(forecasters, table).metrics for table in tables)
     test = metrics[metrics["split"] == "test"]
     for score in ("nse", "fit_seconds", "coverage"):
-        show(score, test.pivot_table(score, "series", "model", sort=False, margins=True).iloc[:, :-1])
+        show(
+            score, test.pivot_table(score, "series", "model", sort=False, margins=True).iloc[:, :-1]
+        )
 
 
 def simulation() -> None:
@@ -85,7 +87,9 @@ def tables() -> None:
     )
     if REFERENCE:
         rmse.loc["geometric mean, without diabetes"] = np.exp(np.log(rmse.iloc[1:]).mean())
-        sheets = pd.read_excel(REFERENCE / "tabular/LSVT_voice_rehabilitation.xlsx", sheet_name=None)
+        sheets = pd.read_excel(
+            REFERENCE / "tabular/LSVT_voice_rehabilitation.xlsx", sheet_name=None
+        )
         x, y = sheets["Data"].to_numpy(), sheets["Binary response"].iloc[:, 0]
         logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
         for name, model in {"tsk": nfs.TSKClassifier(), "logistic": logistic}.items():

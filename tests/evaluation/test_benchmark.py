@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nfs_torch as nfs
+from nfs_torch import Forecaster, benchmark
+
+
+def models():
+    return {
+        "tsk": [Forecaster(nfs.TSKRegressor(n, max_epochs=3)) for n in (1, 6)],
+        "gru": Forecaster(nfs.NetworkRegressor({"gru": {"hidden": 4}, "linear": {}}, max_epochs=1)),
+        "persistence": Forecaster(nfs.Persistence()),
+    }
+
+
+@pytest.fixture(scope="module")
+def record():
+    table = nfs.load_record("fulda")
+    frame = table.frame.copy()
+    frame.iloc[[500, 2800, 3300], 3] = np.nan
+    return replace(table, frame=frame)
+
+
+@pytest.fixture(scope="module")
+def results(record):
+    return benchmark(models(), record, 2)
+
+
+def test_every_model_and_seed_has_the_same_dates(results):
+    dates = results.predictions.groupby(["model", "seed"])["time"].agg(tuple)
+    assert (len(dates), dates.nunique()) == (6, 1)
+
+
+def test_leaderboard_follows_from_the_predictions(results):
+    test = results.predictions.query("split == 'test'")
+    errors = ((test["simulated"] - test["observed"]) ** 2).groupby([test["model"], test["seed"]])
+    nse = (1 - errors.mean() / test["observed"].var(ddof=0)).groupby("model")
+    board = results.leaderboard
+    assert board["nse"].to_dict() == pytest.approx(nse.mean().to_dict())
+    assert board["nse_sd"].to_dict() == pytest.approx(nse.std().to_dict())
+    assert board.loc["tsk", "nse_sd"] > 0
+    behind = board.loc["persistence"]
+    assert behind["gap_low"] < behind["gap"] < behind["gap_high"] < 0
+
+
+def test_test_period_has_no_say_in_any_choice(results, record):
+    frame = record.frame.copy()
+    frame.iloc[3110:] = frame.iloc[3110:].sample(frac=1, random_state=0).to_numpy()
+    other = benchmark(models(), replace(record, frame=frame), 2)
+    assert (other.chosen, other.best) == (results.chosen, results.best)
+    assert results.chosen["tsk"] == 1
+    earlier = [
+        r.predictions.query("split != 'test'").reset_index(drop=True) for r in (results, other)
+    ]
+    pd.testing.assert_frame_equal(*earlier)
+
+
+def test_failure_is_reported_and_the_rest_go_on(record):
+    pool = {"bad": Forecaster(nfs.TSKRegressor(0)), "naive": Forecaster(nfs.Persistence())}
+    results = benchmark(pool, record, 1)
+    assert "n_rules" in results.failures["bad"]
+    assert results.leaderboard.index.tolist() == ["naive"]
+
+
+def test_killed_benchmark_resumes_without_redoing_work(results, record, tmp_path, monkeypatch):
+    fits, fit = [], Forecaster.fit
+
+    def counted(self, *arguments, **options):
+        fits.append(self)
+        if len(fits) == 4:
+            raise KeyboardInterrupt
+        return fit(self, *arguments, **options)
+
+    monkeypatch.setattr(Forecaster, "fit", counted)
+    with pytest.raises(KeyboardInterrupt):
+        benchmark(models(), record, 2, folder=tmp_path)
+    resumed = benchmark(models(), record, 2, folder=tmp_path)
+    assert len(fits) == 3 + 2 + 1 + 1  # tsk, gru, persistence, and the fit that was killed
+    pd.testing.assert_frame_equal(resumed.predictions, results.predictions)
+    benchmark(models(), replace(record, frame=record.frame * 2), 1, folder=tmp_path)
+    assert len(fits) == 7 + 4  # nothing is reused for other data
+
+
+def test_models_with_different_information_are_refused(record):
+    with pytest.raises(ValueError, match="differ in lags"):
+        benchmark({"a": Forecaster(lags=2), "b": Forecaster(lags=9)}, record)

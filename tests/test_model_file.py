@@ -1,0 +1,64 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import nfs_torch as nfs
+from nfs_torch.fuzzy import MEMBERSHIPS
+
+
+@pytest.mark.parametrize("membership", [*MEMBERSHIPS, ["bell", "pi"]], ids=str)
+@pytest.mark.parametrize("build", [nfs.TSK, nfs.ANFIS, nfs.Mamdani])
+def test_trained_layer_comes_back_exactly(build, membership, tmp_path):
+    torch.manual_seed(0)
+    layer, x = build(2, 2, membership=membership).double(), torch.randn(30, 2)
+    for parameter in layer.parameters():
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    nfs.save_model(layer, tmp_path / "m")
+    assert torch.equal(nfs.load_model(tmp_path / "m")(x), layer(x))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    nfs.save_model(nfs.TSK(2), tmp_path / "m")
+    return tmp_path / "m"
+
+
+def edit(path, change):
+    with safe_open(path, "pt") as file:
+        spec = json.loads(file.metadata()["nfs_torch"])
+    change(spec)
+    save_file(load_file(path), path.with_name("edited"), {"nfs_torch": json.dumps(spec)})
+    return path.with_name("edited")
+
+
+def test_failed_save_leaves_the_earlier_file(saved, monkeypatch):
+    before = saved.read_bytes()
+    with pytest.raises(ValueError, match="cannot hold a Conv1d"):
+        nfs.save_model(torch.nn.Conv1d(1, 1, 1), saved)
+
+    def full_disk(*_):
+        raise OSError("no space")
+
+    monkeypatch.setattr(Path, "replace", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        nfs.save_model(nfs.TSK(5), saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize("name", ["Tensor", "partition", "os.system"])
+def test_only_known_parts_are_built(saved, name):
+    with pytest.raises(ValueError, match="unknown part"):
+        nfs.load_model(edit(saved, lambda spec: spec["model"].update(part=name)))
+
+
+def test_later_format_and_damage_are_named(saved):
+    with pytest.raises(ValueError, match="format 99; upgrade"):
+        nfs.load_model(edit(saved, lambda spec: spec.update(format=99)))
+    saved.write_bytes(saved.read_bytes()[:-9])
+    with pytest.raises(ValueError, match="damaged"):
+        nfs.load_model(saved)
