@@ -83,7 +83,7 @@ class Plan:
         seen, steps = fit_steps(recipe, tables, training, self._steps(recipe))
         if steps:
             columns = {name: seen.values(name) for name in seen.inputs}
-        summaries = {"mean": np.nanmean, "low": np.nanmin, "high": np.nanmax}
+        summaries: dict[str, Any] = {"mean": np.nanmean, "low": np.nanmin, "high": np.nanmax}
         described = [*columns.values(), *attributes.values()]
         return replace(
             recipe,
@@ -176,7 +176,9 @@ def _offsets(given: Any, name: str, start: int) -> list[int]:
     counted = isinstance(given, Integral) and not isinstance(given, bool)
     steps = range(start, start + min(given, MAX_STEPS + 1)) if counted else given
     listed = isinstance(steps, list | tuple | range) and 0 < len(steps) <= MAX_STEPS
-    if not listed or not all(isinstance(k, Integral) and start <= k <= MAX_STEPS for k in steps):
+    if not listed or not all(
+        isinstance(k, Integral) and start <= int(k) <= MAX_STEPS for k in steps
+    ):
         raise ValueError(
             f"{name} must be a count from 1 to {MAX_STEPS:,}, or a list of steps from {start} "
             f"up; got {given!r}"

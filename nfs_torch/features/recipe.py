@@ -108,9 +108,10 @@ class Recipe:
         """Names such as ``rain(t-1)`` for the outputs of :meth:`front`."""
         names = self.columns
         stores = zip(front.stores, front.time_constants.tolist(), strict=True)
-        return [self.input_name(names[k], lag) for k, lag in front.lags] + [
-            f"{names[int(k)]}(store {tau:.3g})" for (k, _), tau in stores
-        ]
+        return front.names(
+            [self.input_name(names[k], lag) for k, lag in front.lags],
+            [f"{names[int(k)]}(store {tau:.3g})" for (k, _), tau in stores],
+        )
 
     def input_name(self, column: str, lag: int) -> str:
         """The name of one lag of one of the ``columns``."""

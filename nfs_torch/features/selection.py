@@ -104,7 +104,7 @@ def _by_information(x: np.ndarray, y: np.ndarray, count: int) -> list[int]:
     shortlist = np.argsort(-abs(correlations(x, y)), kind="stable")[: max(_SHORTLIST, count)]
     x = x[:, shortlist]
     shared = cache(lambda k: mutual_information(x, x[:, k]))
-    relevance, chosen = mutual_information(x, y), []
+    relevance, chosen = mutual_information(x, y), list[int]()
     allowed = np.ones(x.shape[1], bool)
     while allowed.any() and len(chosen) < count:
         gain = relevance - (np.mean([shared(k) for k in chosen], 0) if chosen else 0)

@@ -227,6 +227,9 @@ class Forecaster:
         notes += ready.notes
         if recipe.transform and model.threshold is not None:
             model.threshold = float(recipe.to_model(ready.threshold))  # type: ignore[arg-type]
+        if ready.front is not None:  # an expert's rules name inputs, and are in the target's units
+            outputs = ["transformed " * bool(recipe.transform) + n for n in recipe.output_names()]
+            model.series_names_ = recipe.input_names(ready.front), outputs
         began = time.perf_counter()
         model.fit_samples(
             ready.train, ready.validation, ready.front, leads=recipe.leads, **schedule

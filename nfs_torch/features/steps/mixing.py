@@ -98,7 +98,7 @@ def group_gauges(x: np.ndarray) -> np.ndarray:
     if gauges < 3:
         raise ValueError(f"grouping needs three or more gauges, got {gauges}")
     # The triangular factor keeps every distance between gauges, in at most `gauges` dimensions.
-    points = np.linalg.qr(standardized(x)[0] / len(x) ** 0.5, "r").T
+    points = np.transpose(np.linalg.qr(standardized(x)[0] / len(x) ** 0.5, "r"))
     best, groups = -np.inf, np.zeros(gauges, int)
     for nodes in range(2, min(gauges, _MOST_NODES + 1)):
         som = from_extra("minisom", "som").MiniSom(1, nodes, points.shape[1], 0.7, random_seed=0)
