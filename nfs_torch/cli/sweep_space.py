@@ -36,12 +36,13 @@ class Space:
             self.launcher.append(text)
             return True
         override = parse_override(text)
-        key, sweep = override.key_or_group, override.value()
+        key = override.key_or_group
+        sweep: Any = override.value()
         if not override.is_sweep_override():
             self.axes.pop(key, None)
             return False
         if isinstance(sweep, IntervalSweep):
-            if key in REPEATS or ("log" in sweep.tags and min(sweep.start, sweep.end) <= 0):
+            if key in REPEATS or ("log" in sweep.tags and not _is_positive(sweep)):
                 raise ValueError(f"cannot draw {text!r}; list the values, or keep a log above 0")
             self.axes[key] = sweep
             return True
@@ -103,6 +104,10 @@ def configure(request: Request, points: list[dict[str, Any]]) -> list[tuple[dict
     for key in errors.keys() - used:
         raise errors[key]
     return list(trials.values())
+
+
+def _is_positive(interval: Any) -> bool:
+    return min(interval.start, interval.end) > 0
 
 
 def _size(axes: dict[str, Any]) -> float:

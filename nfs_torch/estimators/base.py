@@ -45,6 +45,7 @@ class Estimator(BaseEstimator):
     dtype: ClassVar[torch.dtype] = torch.float64
     random_state: Any = 0
     validation_fraction: float = 0.0
+    model_: Any
 
     def look_back(self, simulating: bool) -> int | None:
         """The length of the windows that it reads, or ``None`` if it takes flat rows."""

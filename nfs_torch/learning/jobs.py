@@ -63,7 +63,8 @@ def can_stack(learner: Learner, model: nn.Module) -> bool:
 
 def run_together(jobs: Sequence[Job]) -> list[History | Exception]:
     """Run jobs in as few stacks as suit the device. Each gets its history, or its own error."""
-    kinds, outcomes = defaultdict(list), {}
+    kinds = defaultdict(list)
+    outcomes: dict[int, History | Exception] = {}
     for job in jobs:
         kinds[job.kind()].append(job)
     for alike in kinds.values():
@@ -97,7 +98,9 @@ def _run_stack(jobs: list[Job]) -> list[History | Exception]:
     own = {name: [getattr(j.learner, name) for j in jobs] for name in _own_settings(first.learner)}
     train = _stacked([job.train for job in jobs])
     validation = first.validation and _stacked([job.validation for job in jobs])
-    schedule = first.schedule | {"seed": [job.schedule.get("seed", 0) for job in jobs]}
+    schedule: dict[str, Any] = first.schedule | {
+        "seed": [job.schedule.get("seed", 0) for job in jobs]
+    }
     learner = replace(first.learner, **own)
     history = Job(learner, models, train, validation, first.loss, schedule).run()
     state, patience = models.state_dict(), Schedule(**schedule).patience

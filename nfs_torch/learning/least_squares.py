@@ -11,6 +11,7 @@ from torch import Tensor
 from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
+from nfs_torch.fuzzy.numerics import kronecker
 from nfs_torch.learning.normal_equations import Factors, normal_equations, take_rows
 from nfs_torch.learning.ridge import choose_ridge, exact_rows
 
@@ -59,7 +60,7 @@ class LinearFit:
         terms[..., -1, :] = _FREE_INTERCEPT
         free = self.basis.clone()
         free[..., -1, :] *= _FREE_INTERCEPT
-        held_out = self.held_out and (
+        held_out: Any = self.held_out and (
             [self.terms(self.held_out[0], free)],
             self.held_out[1] - offset,
         )
@@ -158,6 +159,18 @@ class ConsequentFit:
         local = local.unflatten(-2, (self.layer.n_rules, -1))
         self.layer.consequent.coefficients.copy_(local + linear.coefficients.mT.unsqueeze(-3))
         return ridge
+
+    def fitted(self, strengths: Factors, ridge: Tensor) -> Tensor:
+        """The output ``(*, rows, outputs)`` that solving would give under other strengths."""
+        linear, dtype = self.linear, strengths[0].dtype
+        factors = [*strengths, self._terms.to(dtype)]
+        equations = normal_equations(
+            lambda rows: [factor[..., rows] for factor in factors], linear.residual.to(dtype)
+        )
+        table = equations.solve(ridge).unflatten(-2, (self.layer.n_rules, -1))
+        blended = (table.flatten(-2).mT @ kronecker(strengths)).unflatten(-2, table.shape[-2:])
+        departure = (blended * factors[-1].unsqueeze(-2)).sum(-3)
+        return (departure + linear.terms(linear.x, linear.coefficients.mT)).mT
 
     def _design(self, rows: Tensor | slice) -> Factors:
         strengths = self.layer.strength_factors(take_rows(self.linear.x, rows))

@@ -20,6 +20,7 @@ from nfs_torch.learning.ranks import RANKS, Ranks
 MAX_UNKNOWNS = 12_000
 _FIRST_CHUNK = 512  # rows, taken before the sizes are known
 _BLOCK = 4096  # rows whose strengths are evaluated at once
+_ONEDNN = torch.backends.mkldnn.is_available()
 
 Factors = Sequence[Tensor]
 """Tensors ``(*, K, rows)`` whose row-wise Kronecker product is the transposed design matrix."""
@@ -128,10 +129,21 @@ def _row_sums(factors: Factors) -> Tensor:
     size = math.prod(factor.shape[-2] for factor in factors)
     left, right = split_factors(factors[:-1], size // 4, 1)
     right = factors[-1] if right is None else kronecker([right, factors[-1]])
+    if (left.ndim, right.ndim, left.dtype) == (3, 2, torch.float32) and left.is_cpu and _ONEDNN:
+        # As a 1x1 convolution it runs in oneDNN, which beats BLAS at so tall and thin a product.
+        image, kernel = left.contiguous()[None].permute(0, 3, 1, 2), right[..., None, None]
+        sums = torch.mkldnn_convolution(image, kernel, None, (0, 0), (1, 1), (1, 1), 1)
+        return sums[0].permute(1, 2, 0).flatten(-2)
     return (left @ right.mT).flatten(-2)
 
 
 def _pairs(factor: Tensor) -> Tensor:
+    *models, size, rows = factor.shape
+    if models and factor.is_cpu:  # a stack is bound by memory; this is one pass, not three
+        pairs = factor.new_empty(*models, size * (size + 1) // 2, rows)
+        for k, part in enumerate(pairs.split(list(range(size, 0, -1)), -2)):
+            torch.mul(factor[..., k : k + 1, :], factor[..., k:, :], out=part)
+        return pairs
     first, second = _triangle(factor.shape[-2], factor.device)
     return factor.index_select(-2, first).mul_(factor.index_select(-2, second))
 

@@ -1,20 +1,18 @@
 """Training by a population optimiser, with each generation evaluated as one stack."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, vmap
 
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import choose, require_counts
-from nfs_torch.fuzzy.stacking import members_per_chunk, repeat
+from nfs_torch.fuzzy.stacking import members_per_chunk
 from nfs_torch.fuzzy.system import FuzzySystem
+from nfs_torch.learning.candidates import candidates_of
 from nfs_torch.learning.gradient import Gradient
 from nfs_torch.learning.hybrid import Hybrid, as_ridge
 from nfs_torch.learning.learner import History, Learner, Procedure, Schedule
@@ -103,7 +101,7 @@ class _Search(Procedure):
     def __init__(
         self,
         settings: Population,
-        model: nn.Module,
+        model: Any,
         train: Samples,
         validation: Samples | None,
         loss: Loss,
@@ -117,16 +115,17 @@ class _Search(Procedure):
             raise ValueError(f"reach must be positive, got {settings.reach!r}")
         self.model, self.train, self.loss = model, train, loss
         self.searched = {name: p for name, p in model.named_parameters() if p.requires_grad}
-        self.fit, self.ridges = None, {}
+        self.fit, self.ridges, self.is_watched = None, {}, validation is not None
         if settings._solves(model):
             self.searched.pop("consequent.coefficients", None)
-            self.fit = ConsequentFit.on(model, train, validation)  # type: ignore[arg-type]
+            self.train = train.complete()
+            self.fit = ConsequentFit.on(model, train, validation)
             ridge = self.fit.solve(as_ridge(settings.ridge, train.y.device))
             self.ridges = {"ridge": ridge, "linear_ridge": self.fit.linear.ridge}
         if not self.searched:
             raise ValueError("the model has no trainable parameter to search")
         self.center = nn.utils.parameters_to_vector(self.searched.values()).detach()
-        self.stack_of = cache(lambda count: repeat(model, count).requires_grad_(False))
+        self.outputs = candidates_of(model, self.train.x, self.fit and (self.fit, ridge))
         width = model.n_rules if isinstance(model, FuzzySystem) else len(self.center)
         self.chunk = members_per_chunk(train.y, train.rows * width)
         self.swarm = choose("method", settings.method, SWARMS)(
@@ -154,6 +153,8 @@ class _Search(Procedure):
     @torch.no_grad()
     def epoch(self, number: int) -> None:
         self.swarm.tell(self._costs(self.swarm.ask()))
+        if not self.is_watched and number < self.swarm.generations:
+            return
         for name, value in self._decode(self.swarm.best[None]).items():
             self.searched[name].copy_(value[0])
         if self.fit:
@@ -162,24 +163,11 @@ class _Search(Procedure):
     @torch.no_grad()
     def _costs(self, points: Tensor) -> Tensor:
         chunks = points.tensor_split(-(-len(points) // self.chunk))
-        return torch.cat([self.loss(self._outputs(chunk), self.train.y) for chunk in chunks])
+        outputs = (self.outputs(self._decode(chunk)) for chunk in chunks)
+        return torch.cat([self.loss(output, self.train.y) for output in outputs])
 
     def _decode(self, points: Tensor) -> dict[str, Tensor]:
         values = self.center + self.reach * points.to(self.center.dtype)
         parts = values.split([p.numel() for p in self.searched.values()], 1)
         each = zip(self.searched.items(), parts, strict=True)
         return {name: part.reshape(len(points), *p.shape) for (name, p), part in each}
-
-    def _outputs(self, points: Tensor) -> Tensor:
-        """Each candidate's output on the training rows, ``(candidates, rows, outputs)``."""
-        values = self._decode(points)
-        if not isinstance(self.model, FuzzySystem):
-            return vmap(lambda p: functional_call(self.model.eval(), p, (self.train.x,)))(values)
-        stack = self.stack_of(len(points))
-        for name, value in values.items():
-            stack.get_parameter(name).copy_(value)
-        if self.fit:
-            fit = copy.copy(self.fit)
-            fit.layer = stack
-            fit.solve(self.ridges["ridge"])
-        return stack(self.train.x)

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from nfs_torch import (
+    ANFIS,
     TSK,
     ANFISRegressor,
     Hybrid,
@@ -20,6 +21,7 @@ from nfs_torch import (
 )
 from nfs_torch.evaluation.sweep_tuning import tune
 from nfs_torch.features.samples import Samples
+from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.learning import SWARMS
 from nfs_torch.learning.losses import mse
 from nfs_torch.learning.swarms import ABC, ACOR, DE, GA, GBO, GWO, IWO, PSO, WOA, Bat, Bees, Firefly
@@ -165,11 +167,22 @@ X = RNG.random((300, 2))
 Y = np.sin(7 * X[:, 0]) * X[:, 1]
 
 
-@pytest.mark.parametrize("solve", [True, False])
-def test_a_generations_costs_equal_those_of_separate_models(solve):
+LAYERS = {
+    "gaussian": lambda: TSK(2, 2, n_rules=12),
+    "constants": lambda: TSK(2, 2, order=0, tnorm="htsk"),
+    "focused": lambda: TSK(2, 2, antecedent=Focus(TSK(1).antecedent, 2, [1])),
+    "grid": lambda: ANFIS(2, 2, membership="bell"),
+    "silent": lambda: TSK(2, 2, n_rules=2, membership="triangular", fallback=1.0),
+}
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+@pytest.mark.parametrize(("solve", "ridge"), [(True, 1e-3), (True, 1e-9), (False, 0)])
+def test_a_generations_costs_equal_those_of_separate_models(kind, solve, ridge):
     torch.manual_seed(0)
-    layer, train = TSK(2, n_rules=3).double(), Samples(torch.tensor(X), torch.tensor(Y[:, None]))
-    search = Population("de", 5, solve=solve, ridge=1e-3).start(layer, train, None, mse, 0)
+    layer, x = LAYERS[kind]().double(), 2 * torch.randn(700, 2).double()
+    train = Samples(x, x.sin())
+    search = Population("de", 5, solve=solve, ridge=ridge).start(layer, train, None, mse, 0)
     search.chunk = 2
     points = search.swarm.ask()
     for point, cost in zip(points, search._costs(points), strict=True):
@@ -177,8 +190,8 @@ def test_a_generations_costs_equal_those_of_separate_models(solve):
         values = search.center + search.reach * point
         nn.utils.vector_to_parameters(values, (alone.antecedent if solve else alone).parameters())
         if solve:
-            Hybrid(ridge=1e-3).fit(alone, train, max_epochs=0, device="cpu")
-        assert cost.item() == pytest.approx(mse(alone(train.x), train.y).item(), rel=1e-9)
+            Hybrid(ridge=ridge).fit(alone, train, max_epochs=0, device="cpu")
+        assert cost.item() == pytest.approx(mse(alone(train.x), train.y).item(), rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ class Swarm:
 
     def picks(self, below: int, *shape: int) -> Tensor:
         """Fresh whole numbers from 0 to ``below - 1``."""
-        return torch.randint(below, shape, **self._draws() | {"dtype": torch.long})
+        return torch.randint(below, shape, generator=self.generator, device=self.device)
 
     def roulette(self, weights: Tensor, count: int) -> Tensor:
         """Members drawn in proportion to their weights."""
