@@ -3,8 +3,11 @@
 import argparse
 from pathlib import Path
 
+import pandas as pd
+
 from nfs_torch.cli.source import Source, add_source_arguments
-from nfs_torch.data import write_csv
+from nfs_torch.data import Table, write_csv
+from nfs_torch.features.recipe import Recipe
 from nfs_torch.forecaster import Forecaster
 
 
@@ -30,22 +33,27 @@ def run(arguments: argparse.Namespace) -> None:
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
         write_csv(forecasts, out)
-    latest = forecasts[
-        forecasts["issue_time"] == forecasts.groupby("series")["issue_time"].transform("max")
-    ]
+    shown = []
     for table in tables:
-        notes = list(table.notes)
-        recipe = forecaster.fleet_.serving(table).recipe
-        last = table.frame.index[max(0, len(table.frame) - 1 - recipe.ahead)]
-        if last not in set(latest.loc[latest["series"] == table.name, "issue_time"]):
-            notes.append(
-                f"No forecast could be issued at {last} for {table.name}: an input has a gap."
-            )
-        for note in notes:
+        own = forecasts[forecasts["series"] == table.name]
+        rows, gaps = _summary(forecaster.fleet_.serving(table).recipe, table, own)
+        shown.append(rows.drop(columns="observed"))
+        for note in (*table.notes, *gaps):
             print(f"Note: {note}")
-    print(latest.drop(columns="observed").to_string(index=False, float_format="{:.4g}".format))
+    print(pd.concat(shown).to_string(index=False, float_format="{:.4g}".format))
     if out:
         print(f"Wrote {len(forecasts):,} forecasts to {out}")
+
+
+def _summary(recipe: Recipe, table: Table, own: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The forecasts worth printing, and a note if some that the user expects are missing."""
+    if recipe.plain:
+        lost = len(table.frame) - len(own)
+        return own.head(10), [f"{lost:,} rows lack an input and got no prediction."] * (lost > 0)
+    last = table.frame.index[max(0, len(table.frame) - 1 - recipe.ahead)]
+    latest = own["issue_time"].max()
+    gap = f"No forecast could be issued at {last} for {table.name}: an input has a gap."
+    return own[own["issue_time"] == latest], [gap] * bool(latest != last)
 
 
 def source_for(forecaster: Forecaster, arguments: argparse.Namespace) -> Source:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.signal import find_peaks
 
 from nfs_torch.evaluation import Results
 from nfs_torch.report.drawing import COLORS, OBSERVED, log_axis, panels
@@ -28,16 +29,15 @@ def hydrograph(frame: pd.DataFrame, models: list[str], label: str, interval: flo
 def floods(frame: pd.DataFrame, models: list[str], label: str, interval: float) -> Figure:
     """The models around the largest peaks."""
     figure, each = panels(1, _FLOODS, sharey=True)
-    left = frame["observed"].to_numpy(copy=True)
-    for axes in each:
-        if np.isnan(left).all():
-            axes.set_visible(False)
-            continue
-        peak = int(np.nanargmax(left))
+    flow = frame["observed"].fillna(frame["observed"].min()).to_numpy()
+    peaks, _ = find_peaks(np.pad(flow, 1, "minimum"), distance=sum(_FLOOD_SPAN))
+    largest = sorted(peaks - 1, key=lambda row: -flow[row]) or [0]
+    for axes, peak in zip(each, largest, strict=False):
         span = slice(max(0, peak - _FLOOD_SPAN[0]), peak + _FLOOD_SPAN[1] + 1)
         _draw_series(axes, frame.iloc[span], models, interval)
         axes.tick_params("x", labelrotation=45)
-        left[span] = np.nan
+    for axes in each[len(largest) :]:
+        axes.set_visible(False)
     each[0].set_ylabel(label)
     figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper right", ncols=6)
     return figure
