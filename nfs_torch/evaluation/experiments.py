@@ -123,14 +123,15 @@ def retraining(base: Forecaster, table: Table) -> pd.DataFrame:
         frame = _first_lead(frame[frame["time"].isin(tested["time"])])
         parts = [*frame.groupby(frame["time"].dt.year), ("all", frame)]
         rows += [{"model": name, "year": year, "nse": _nse(part)} for year, part in parts]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).dropna()  # a year of one day has no NSE
 
 
 def memory_map(base: Forecaster, table: Table) -> pd.DataFrame:
     """BSPSO's pairs of a test ``time`` and a training ``match``, for the record and a surrogate.
 
     The surrogate shuffles the rows within each calendar month, which keeps the seasons and
-    destroys all memory. A time with no match has one row, with an empty ``match``.
+    destroys all memory. It is rougher, so its band is widened until as many pairs of training rows
+    match as in the record. A time with no match has one row, with an empty ``match``.
     """
     predictor = _fitted(base, BandSimilarityRegressor(), table).fleet_.predictors[0]
     switch, frame = predictor.model[0], table.frame
@@ -138,7 +139,7 @@ def memory_map(base: Forecaster, table: Table) -> pd.DataFrame:
         raise ValueError("a memory map needs a time column")
     rows = pd.Series(range(len(frame))).groupby(frame.index.month)
     order = rows.transform(np.random.default_rng(0).permutation)
-    parts = []
+    parts, share = [], None
     for name, values in {"record": frame, "surrogate": frame.iloc[order]}.items():
         series = replace(table, frame=values.set_axis(frame.index))
         windows, issued = predictor.windows(series)
@@ -146,8 +147,11 @@ def memory_map(base: Forecaster, table: Table) -> pd.DataFrame:
         train, test = (np.flatnonzero(period == split) for split in ("train", "test"))
         train, test = train[-len(switch.inputs) :], test[: len(switch.inputs)]
         changes, times = switch.k_values(windows), frame.index[issued]
-        near = torch.cdist(changes[test], changes[train], p=torch.inf) <= switch.band
-        near &= ~changes[train].isnan().any(1)
+        train, test = (part[~changes[part].isnan().any(1).numpy()] for part in (train, test))
+        apart = torch.pdist(changes[train], torch.inf).numpy()
+        band = switch.band if share is None else np.quantile(apart, share)
+        share = np.mean(apart <= band)
+        near = torch.cdist(changes[test], changes[train], p=torch.inf) <= band
         now, then = near.numpy().nonzero()
         pairs = pd.DataFrame({"time": times[test[now]], "match": times[train[then]]})
         flows = {"time": times[test], "observed": predictor.recipe.observed(series)[issued[test]]}

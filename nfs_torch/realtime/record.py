@@ -17,15 +17,15 @@ _MOST_ROWS = 10_000_000
 def joined(record: Table | None, new: Table, recipe: Recipe) -> tuple[Table, list[str]]:
     """The record with the new readings in it, and notes on all that did not simply follow on.
 
-    A new value replaces an old one. An empty cell replaces nothing.
+    A new value replaces an old one. An empty cell, or a missing column, replaces nothing.
     """
     if recipe.step is None or not isinstance(new.frame.index, pd.DatetimeIndex):
         raise ValueError("real time needs dated rows on a regular step")
-    columns = replace(recipe, ahead=0, step=new.step).sources(new)
-    columns[recipe.target] = recipe.observed(new)
+    names = dict.fromkeys([*recipe.lags, recipe.target])
+    columns = {name: replace(recipe, target=name, lags={}).observed(new) for name in names}
     given = pd.DataFrame(columns, new.frame.index).dropna(how="all")
     if given.empty:
-        raise ValueError(f"the data hold no value of {', '.join(columns)}")
+        raise ValueError(f"the data hold no value of {', '.join(names)}")
     old = given[:0] if record is None else record.frame
     given, index = _on_axis(given, old, recipe.step)
     before, after = old.reindex(index), given.reindex(index)
@@ -43,6 +43,7 @@ def joined(record: Table | None, new: Table, recipe: Recipe) -> tuple[Table, lis
         "Found gaps in {}; they can still be sent": index[frame.isna().any(axis=1) & ~is_past],
     }
     notes = [f"{text.format(_rows(times))}." for text, times in events.items() if len(times)]
+    notes += [f"The new data hold no value of {n!r}." for n in names if given[n].isna().all()]
     return replace(record or new, frame=frame, step=recipe.step, units=recipe.units), notes
 
 

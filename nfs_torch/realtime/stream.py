@@ -64,9 +64,7 @@ class Stream(nn.Module):
         self.learnt = np.asarray(learnt).astype(bool)
         self.issued = np.asarray(issued).reshape(-1, len(self.predictor.recipe.leads))
         self.notes: list[str] = []
-        self.memory: Memory = self._first_memory()
-        if state is not None:
-            self.memory = replace(self.memory, state=state)
+        self.state = self._first_memory().state if state is None else state
 
     @classmethod
     def of(cls, forecaster: Forecaster, forgetting: float = RLS.forgetting) -> Self:
@@ -90,6 +88,11 @@ class Stream(nn.Module):
     def predictor(self) -> Predictor:
         """The model as it was trained, with its recipe."""
         return self.fleet.predictors[0]
+
+    @property
+    def memory(self) -> Memory:
+        """A copy of the learner as it now stands."""
+        return replace(self._first_memory(), state=copy.deepcopy(self.state))
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -116,13 +119,13 @@ class Stream(nn.Module):
         learnt = np.pad(self.learnt, (0, added))
         issued = np.pad(self.issued, ((0, added), (0, 0)), constant_values=np.nan)
         trained = recipe.at_leads(is_training, rows, False).all(1)
-        memory = (
-            self._first_memory(x[trained]) if self.record is None else copy.deepcopy(self.memory)
-        )
+        memory = self._first_memory(x[trained]) if self.record is None else self.memory
         learnt[rows[trained]] = True
         # A simulation's target arrives with its inputs, and must wait until it has been forecast.
         delay = max(1, *recipe.leads)
-        taught = np.flatnonzero(~learnt[rows] & ~y.isnan().any(1).numpy())
+        last = len(record.frame) - 1 - recipe.ahead  # the latest possible issue time
+        is_due = ~y.isnan().any(1).numpy() & (rows + delay <= last)
+        taught = np.flatnonzero(is_due & ~learnt[rows])
         horizon = np.flatnonzero(learnt).max(initial=-delay) + delay  # of what the rules know
         asked = np.flatnonzero(rows >= horizon)
         issued[rows[asked]] = _replay(
@@ -130,10 +133,9 @@ class Stream(nn.Module):
         )
         learnt[rows[taught]] = True
 
-        last = len(record.frame) - 1 - recipe.ahead
         if last not in rows:
             notes.append("No forecast could be issued from the last row: an input has a gap.")
-        self.record, self.memory, self.learnt, self.issued = record, memory, learnt, issued
+        self.record, self.state, self.learnt, self.issued = record, memory.state, learnt, issued
         self.notes = [*tables[0].notes, *notes]
         return self
 
@@ -153,7 +155,7 @@ class Stream(nn.Module):
     def forecaster(self) -> Forecaster:
         """A frozen forecaster with the rules as they now stand, to explain, export or save."""
         fleet = copy.deepcopy(self.fleet)
-        fleet.predictors[0].model[-2] = copy.deepcopy(self.memory).layer().eval()
+        fleet.predictors[0].model[-2] = self.memory.layer().eval()
         frozen = Forecaster(target=self.predictor.recipe.target, reading=fleet.reading)
         frozen.fleet_, frozen.notes_ = fleet, fleet.notes
         return frozen

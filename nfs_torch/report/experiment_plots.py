@@ -72,7 +72,10 @@ def memory_map(table: pd.DataFrame) -> Figure:
         flow.plot(steps["observed"], color=OBSERVED)
         flow.set_title(f"The {name}, in the test period")
         intensity.plot(steps["match"])
-        intensity.set_title(f"Memory intensity: {steps['match'].mean():.1f} matches on average")
+        link = steps.corr("spearman").iloc[0, 1]
+        intensity.set_title(
+            f"Matches (memory intensity); rank correlation with the above {link:.2f}"
+        )
         cells = counts.loc[name].fillna(0)
         mesh = grid.pcolormesh(
             cells.columns, cells.index, cells, vmin=0, vmax=counts.max().max(), cmap="Blues"
