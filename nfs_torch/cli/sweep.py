@@ -78,9 +78,12 @@ def _references(
 ) -> dict[str, tuple[Forecaster, dict]]:
     """The reference models, given the same inputs and dates as the winner."""
     fitted = {}
-    for name in (name for name in references(config) if name not in taken):
-        model = Request(request.source, {"model": name}, {}).compose()["model"]
-        forecaster = build(config | {"model": model}, request.source).fit(tables)
+    for name in references(build(config, request.source), tables):
+        if name in taken:
+            continue
+        plain = Request(request.source, {"model": name}, {}).compose()
+        own = {key: plain[key] for key in ("model", "features", "select", "transform")}
+        forecaster = build(config | own, request.source).fit(tables)
         fitted[name] = forecaster, {"model": name, "seed": config["seed"]}
     return fitted
 

@@ -45,6 +45,7 @@ class Estimator(BaseEstimator):
     dtype: ClassVar[torch.dtype] = torch.float64
     random_state: Any = 0
     validation_fraction: float = 0.0
+    roots: bool = False
     model_: Any
 
     def look_back(self, simulating: bool) -> int | None:
@@ -55,7 +56,7 @@ class Estimator(BaseEstimator):
         self,
         train: Samples,
         validation: Samples | None = None,
-        front: nn.Module | None = None,
+        front: Any = None,
         *,
         leads: Sequence[int] = (1,),
         **schedule: Any,
@@ -75,6 +76,8 @@ class Estimator(BaseEstimator):
             whole = None
             if validation is None:
                 whole, (train, validation) = train, self._hold_out(train)
+            if self.roots and front is not None:
+                front = front.with_roots(train.x)
             flat = train.x if front is None else evaluate(front, train.x)
             scaling = Standardize.fit(flat)
             if isinstance(flat, Tensor):
@@ -98,6 +101,7 @@ class Estimator(BaseEstimator):
                 head,
                 isinstance(train.x, Windows),
                 {"seed": seed} | schedule,
+                scaling,
             )
             self.module_ = self._fit_module(problem).eval()
         self.model_ = nn.Sequential(*stages, self.module_.double(), head).eval()
@@ -164,6 +168,7 @@ class Problem:
         head: Gives the loss, and the number of raw outputs for each target.
         is_series: Whether the rows come from a time series.
         schedule: Fields of :class:`~nfs_torch.learning.Schedule`.
+        scaling: What standardised the inputs.
     """
 
     train: Samples
@@ -173,6 +178,7 @@ class Problem:
     head: Head
     is_series: bool
     schedule: dict[str, Any]
+    scaling: Standardize | None = None
 
     @property
     def outputs(self) -> int:

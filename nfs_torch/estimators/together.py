@@ -70,6 +70,7 @@ def _is_fuzzy(model: Any) -> bool:
 
 @dataclass
 class _Entry:
+    estimator: TrainedEstimator
     problem: Problem
     module: nn.Module
     training: Training | None
@@ -89,14 +90,14 @@ class _Turn:
             module = estimator._build(problem)
             waits = not len(problem.stages) and can_stack(estimator._learner(), module)
             training = estimator._training(module, problem) if waits else None
-            self.entries.append(_Entry(problem, module, training))
+            self.entries.append(_Entry(estimator, problem, module, training))
             return module
         entry = self.entries.popleft() if self.entries else None
         if not (entry and entry.training and _same_rows(entry.problem, problem)):
             return train_alone(estimator, problem)
         if isinstance(entry.outcome, Exception):
             raise entry.outcome
-        estimator.history_, self.stacked = entry.outcome, True
+        estimator.history_, self.stacked = entry.outcome or entry.estimator.history_, True
         return entry.module
 
 

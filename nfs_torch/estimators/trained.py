@@ -1,6 +1,7 @@
 """Estimators whose module a learner trains."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import nn
 from nfs_torch.estimators.base import Estimator, Problem, Regressor, settings
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy.numerics import choose
-from nfs_torch.learning import LEARNERS, Gradient, History, Learner, Population
+from nfs_torch.learning import LEARNERS, Gradient, History, Hybrid, Learner, Population
 from nfs_torch.learning.heads import Head
 from nfs_torch.learning.jobs import Job
 from nfs_torch.learning.losses import WHOLE_RECORD, mse
@@ -47,11 +48,17 @@ class TrainedEstimator(Estimator):
     def _learns_front(self) -> bool:
         return self.dtype.itemsize == 8 and not isinstance(self._learner(), Population)
 
+    def _during(self) -> Callable[[Any], AbstractContextManager]:
+        """What gives the context in which the module, or a stack of such modules, trains."""
+        return nullcontext
+
     def _fit_module(self, problem: Problem) -> nn.Module:
         return problem.schedule.pop("turn", train_alone)(self, problem)  # see fit_together
 
     def _training(self, module: nn.Module, problem: Problem) -> Training:
         learner, head = self._learner(), problem.head
+        if isinstance(learner, Hybrid) and learner.weighted is None:
+            learner = replace(learner, weighted=problem.is_series)
         model = nn.Sequential(*problem.stages, module) if len(problem.stages) else module
         settings = {"max_epochs": self.max_epochs, "patience": self.patience, "device": self.device}
         settings |= problem.schedule
@@ -68,7 +75,8 @@ class TrainedEstimator(Estimator):
                     settings = settings | {"checkpoint": f"{settings['checkpoint']}.tuning"}
                 yield _on_own_loss(_FINE_TUNING, model, problem, settings)
         else:
-            history = yield _on_own_loss(learner, model, problem, settings)
+            job = _on_own_loss(learner, model, problem, settings)
+            history = yield replace(job, during=self._during())
         if is_squared and problem.whole is not None:
             learner.refit(model, problem.whole, history)
 

@@ -12,7 +12,7 @@ from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import rows_per_chunk
 from nfs_torch.learning.gradient import OptimizerChoice, make_optimizer, seed_epoch
 from nfs_torch.learning.learner import History, Learner, Procedure, Seed
-from nfs_torch.learning.least_squares import ConsequentFit
+from nfs_torch.learning.least_squares import ConsequentFit, Scales
 from nfs_torch.learning.losses import Loss
 from nfs_torch.learning.ranks import RANKS
 
@@ -33,6 +33,8 @@ class Hybrid(Learner):
             chooses it by leave-one-out and validation error, anew at epochs 4, 16, 64 and so on
             (from 64 on for more than 400 coefficients).
         optimizer: As for :class:`Gradient`.
+        weighted: Whether rows count in inverse proportion to their estimated error variance, so
+            that a few floods do not decide every rule. ``None`` means only in a forecaster.
 
     Example:
         >>> from nfs_torch import ANFIS
@@ -46,6 +48,7 @@ class Hybrid(Learner):
     lr: float | Sequence[float] = 0.05
     ridge: float | Sequence[float] | str = "auto"
     optimizer: OptimizerChoice = "adam"
+    weighted: bool | None = None
     only_squared_error: ClassVar[bool] = True
 
     def start(
@@ -56,8 +59,11 @@ class Hybrid(Learner):
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
         front, layer = _split(model)
         x, y = samples.complete()
+        data = evaluate(front, x), y
         ridges = {name: ridge.to(y.device) for name, ridge in history.choices.items()}
-        fit = ConsequentFit(layer, (evaluate(front, x), y), None, ridges["linear_ridge"])
+        fit = ConsequentFit(layer, data, None, ridges["linear_ridge"])
+        if self.weighted:
+            fit = ConsequentFit(layer, data, None, ridges["linear_ridge"], fit.variance_scales())
         fit.solve(ridges["ridge"])
 
 
@@ -79,11 +85,17 @@ class _Alternation(Procedure):
         self.optimizer = make_optimizer(settings.optimizer, self.parameters, settings.lr)
         self.front_learns = any(p.requires_grad for p in self.front.parameters())
         width = (layer.antecedent.scratch + layer.in_features) * (layer.stack_size or 1)
-        self.ranks = RANKS.get()
-        own = self.train.take(self.ranks.share(self.train.rows))
-        self.batches = own.batches(4 * rows_per_chunk(train.y, width))
-        self.count = self.train.rows * train.y.shape[-1]
+        self.scales: Scales | None = None
         self.fit = self._prepare(None)
+        if settings.weighted:
+            self.scales = self.fit.variance_scales()
+            self.fit = self._prepare(None)
+        self.ranks, self.count = RANKS.get(), self.train.rows * train.y.shape[-1]
+        own, size = self.ranks.share(self.train.rows), 4 * rows_per_chunk(train.y, width)
+        self.batches = self.train.take(own).batches(size)
+        self.batch_scales: Sequence[Tensor | None] = [None] * len(self.batches)
+        if self.scales:
+            self.batch_scales = self.scales[0][..., own].mT.to(train.y.dtype).split(size, -2)
         ridge = self.fit.solve(self.fixed_ridge)
         each = solved.shape[:-3]
         self.ridge = ridge.expand(each).clone()
@@ -109,14 +121,17 @@ class _Alternation(Procedure):
             return Samples(evaluate(self.front, samples.x, 2**20), samples.y)
 
         held_out = encoded(self.validation) if self.validation and linear_ridge is None else None
-        return ConsequentFit.on(self.layer, encoded(self.train), held_out, linear_ridge)
+        return ConsequentFit.on(
+            self.layer, encoded(self.train), held_out, linear_ridge, self.scales
+        )
 
     def _backward(self) -> Any:
         for parameter in self.parameters:
             parameter.grad = None
         total: Any = None
-        for batch in self.batches:
-            loss = (self.model(batch.x) - batch.y).square().sum() / self.count
+        for batch, scales in zip(self.batches, self.batch_scales, strict=True):
+            errors = self.model(batch.x) - batch.y
+            loss = (errors if scales is None else errors * scales).square().sum() / self.count
             loss.backward(inputs=self.parameters)
             total = loss.detach() if total is None else total + loss.detach()
         self.ranks.sum_gradients(self.parameters)

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ class Job:
 
     Attributes:
         loss_key: Equal for two jobs only if their losses are the same function.
+        during: Gives a context for the last layer, or for its stack, to train in.
     """
 
     learner: Any
@@ -33,11 +35,13 @@ class Job:
     loss: Loss
     schedule: dict[str, Any]
     loss_key: Hashable = None
+    during: Callable[[Any], AbstractContextManager] = nullcontext
 
     def run(self) -> History:
         """Fit the model alone."""
         data: Any = self.train, self.validation
-        return self.learner.fit(self.model, *data, self.loss, **self.schedule)
+        with self.during(self.model[-1] if isinstance(self.model, nn.Sequential) else self.model):
+            return self.learner.fit(self.model, *data, self.loss, **self.schedule)
 
     def kind(self) -> Hashable:
         """What the jobs of one stack share: all but their values, data, rate, ridge and seed."""
@@ -48,8 +52,9 @@ class Job:
             (part.x.shape, part.y.shape, part.y.dtype, _gaps(part) * isinstance(learner, Hybrid))
             for part in filter(None, (self.train, self.validation))
         ]
-        shared = learner, self.schedule | {"seed": None}, data, structure(self.model)
-        return repr(shared), self.loss_key or self.loss
+        frozen = [p.requires_grad for p in self.model.parameters()]
+        shared = learner, self.schedule | {"seed": None}, data, structure(self.model), frozen
+        return repr(shared), self.loss_key or self.loss, self.during
 
 
 def can_stack(learner: Learner, model: nn.Module) -> bool:
@@ -58,6 +63,7 @@ def can_stack(learner: Learner, model: nn.Module) -> bool:
         type(learner) in (Gradient, Hybrid)
         and str(getattr(learner, "optimizer", "")).lower() in STACKABLE
         and isinstance(model, FuzzySystem)
+        and not model._forward_pre_hooks  # a stack would run the first member's on all
     )
 
 
@@ -102,7 +108,9 @@ def _run_stack(jobs: list[Job]) -> list[History | Exception]:
         "seed": [job.schedule.get("seed", 0) for job in jobs]
     }
     learner = replace(first.learner, **own)
-    history = Job(learner, models, train, validation, first.loss, schedule).run()
+    history = Job(
+        learner, models, train, validation, first.loss, schedule, during=first.during
+    ).run()
     state, patience = models.state_dict(), Schedule(**schedule).patience
     outcomes: list[History | Exception] = []
     for number, job in enumerate(jobs):

@@ -16,9 +16,14 @@ from nfs_torch.learning.normal_equations import Factors, normal_equations, take_
 from nfs_torch.learning.ridge import choose_ridge, exact_rows
 
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
+_VARIANCE_FLOOR = 0.1  # of the mean squared error; keeps a row that happens to fit from dominating
+_VARIANCE_RIDGE = 1e-2  # per row
 
 Data = tuple[Tensor, Tensor]
 """Inputs ``(rows, inputs)`` and targets ``(rows, outputs)``, perhaps after a stack's axis."""
+
+Scales = tuple[Tensor, Tensor | None]
+"""The roots of the training and the held-out rows' weights, each ``(*, 1, rows)``."""
 
 
 class LinearFit:
@@ -29,6 +34,7 @@ class LinearFit:
         validation: Held-out rows, which only help to choose the ridge.
         ridge: The ridge per row, or ``None`` to choose it.
         slopes: Whether to fit slopes, or the mean alone.
+        scales: Weights for the rows, or ``None`` for equal ones.
 
     Attributes:
         coefficients: The slopes and then the intercept in the data's units, ``(terms, outputs)``.
@@ -46,7 +52,9 @@ class LinearFit:
         validation: Data | None = None,
         ridge: Tensor | None = None,
         slopes: bool = True,
+        scales: Scales | None = None,
     ) -> None:
+        self.scales = scales
         self.x, y = (part.detach().double().mT.contiguous() for part in train)
         self.held_out = validation and [part.detach().double().mT for part in validation]
         self._width = self.x.shape[-2] if slopes else 0
@@ -60,16 +68,20 @@ class LinearFit:
         terms[..., -1, :] = _FREE_INTERCEPT
         free = self.basis.clone()
         free[..., -1, :] *= _FREE_INTERCEPT
+        terms, y = self.scaled(terms), self.scaled(y - offset)
         held_out: Any = self.held_out and (
-            [self.terms(self.held_out[0], free)],
-            self.held_out[1] - offset,
+            [self.scaled(self.terms(self.held_out[0], free), held_out=True)],
+            self.scaled(self.held_out[1] - offset, held_out=True),
         )
-        solution, self.ridge = self.solve(
-            lambda rows: [take_rows(terms, rows)], y - offset, ridge, held_out
-        )
+        solution, self.ridge = self.solve(lambda rows: [take_rows(terms, rows)], y, ridge, held_out)
         self.coefficients = free.mT @ solution
         self.coefficients[..., -1, :] += offset[..., 0]
-        self.residual = y - offset - solution.mT @ terms
+        self.residual = y - solution.mT @ terms
+
+    def scaled(self, values: Tensor, held_out: bool = False) -> Tensor:
+        """Values ``(*, K, rows)`` times the roots of their rows' weights."""
+        scales = self.scales and self.scales[held_out]
+        return values if scales is None else values * scales
 
     def terms(self, x: Tensor, basis: Tensor) -> Tensor:
         """The linear functions in the rows of ``basis``, at ``x (inputs, rows)``."""
@@ -106,6 +118,7 @@ class ConsequentFit:
         train: The rows to fit.
         validation: Held-out rows, which only help to choose the ridges.
         linear_ridge: The global model's ridge per row, or ``None`` to choose it.
+        scales: Weights for the rows, or ``None`` for equal ones.
     """
 
     def __init__(
@@ -114,11 +127,12 @@ class ConsequentFit:
         train: Data,
         validation: Data | None = None,
         linear_ridge: Tensor | None = None,
+        scales: Scales | None = None,
     ) -> None:
         if train[1].shape[-1] != layer.out_features:
             raise ValueError(f"the targets must match the layer's {layer.out_features} outputs")
         self.layer = layer
-        self.linear = linear = LinearFit(train, validation, linear_ridge, slopes=layer.order == 1)
+        self.linear = linear = LinearFit(train, validation, linear_ridge, layer.order == 1, scales)
         self._basis = linear.basis
         chosen = getattr(layer.antecedent, "chosen", range(layer.in_features))
         if layer.order == 1 and len(chosen) < layer.in_features:
@@ -127,7 +141,7 @@ class ConsequentFit:
             prediction[..., -1] -= mean
             kept = self._basis[..., [*chosen, -1], :]
             self._basis = torch.cat([kept, prediction / deviation[..., None]], -2)
-        self._terms = linear.terms(linear.x, self._basis)
+        self._terms = linear.scaled(linear.terms(linear.x, self._basis))
         self.unknowns = layer.n_rules * self._basis.shape[-2]
 
     @classmethod
@@ -137,13 +151,35 @@ class ConsequentFit:
         train: Samples,
         validation: Samples | None = None,
         linear_ridge: Tensor | None = None,
+        scales: Scales | None = None,
     ) -> Self:
         """The fit to those of the flat samples that have all of their targets."""
         fitted: Any = train.complete()
         held_out: Any = validation and validation.complete()
         if not fitted.rows:
             raise ValueError("least squares found no row with all of its targets")
-        return cls(layer, fitted, held_out if held_out and held_out.rows else None, linear_ridge)
+        held_out = held_out if held_out and held_out.rows else None
+        return cls(layer, fitted, held_out, linear_ridge, scales)
+
+    def variance_scales(self) -> Scales:
+        """Weights inverse to the error variance, which a smooth function of the inputs estimates.
+
+        The logarithm of this unweighted fit's linear errors is regressed on its compressed terms.
+        """
+        linear = self.linear
+        squares = linear.residual.square().sum(-2, keepdim=True)
+        logs = (squares + _VARIANCE_FLOOR * squares.mean(-1, keepdim=True) + 1e-30).log()
+        terms = self._terms.asinh()
+        equations = normal_equations(
+            lambda at: [terms[..., at]], logs - logs.mean(-1, keepdim=True)
+        )
+        slopes = equations.solve(logs.new_full((), _VARIANCE_RIDGE)).mT
+        level = (-slopes @ terms).exp().mean(-1, keepdim=True)
+
+        def scales(x: Tensor) -> Tensor:
+            return ((-slopes @ linear.terms(x, self._basis).asinh()).exp() / level).sqrt()
+
+        return scales(linear.x), scales(linear.held_out[0]) if linear.held_out else None
 
     @torch.no_grad()
     def solve(self, ridge: Tensor | None = None) -> Tensor:
@@ -151,9 +187,15 @@ class ConsequentFit:
         linear, held_out = self.linear, None
         if ridge is None and linear.held_out:
             stride = math.ceil(linear.held_out[0].shape[-1] / exact_rows(self.unknowns))
-            x, y = (part[..., ::stride] for part in linear.held_out)
-            factors = [*self.layer.strength_factors(x), linear.terms(x, self._basis)]
-            held_out = factors, y - linear.terms(x, linear.coefficients.mT)
+            x, y = linear.held_out
+            terms, residual = (
+                linear.scaled(part, held_out=True)[..., ::stride]
+                for part in (
+                    linear.terms(x, self._basis),
+                    y - linear.terms(x, linear.coefficients.mT),
+                )
+            )
+            held_out = [*self.layer.strength_factors(x[..., ::stride]), terms], residual
         solution, ridge = linear.solve(self._design, linear.residual, ridge, held_out)
         local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT.flatten(-3, -2) @ self._basis
         local = local.unflatten(-2, (self.layer.n_rules, -1))
@@ -161,7 +203,10 @@ class ConsequentFit:
         return ridge
 
     def fitted(self, strengths: Factors, ridge: Tensor) -> Tensor:
-        """The output ``(*, rows, outputs)`` that solving would give under other strengths."""
+        """The output ``(*, rows, outputs)`` that solving would give under other strengths.
+
+        The rows must have equal weights.
+        """
         linear, dtype = self.linear, strengths[0].dtype
         factors = [*strengths, self._terms.to(dtype)]
         equations = normal_equations(

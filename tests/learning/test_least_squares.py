@@ -110,6 +110,24 @@ def test_a_huge_ridge_leaves_every_rule_at_the_linear_model():
     np.testing.assert_allclose(layer(x).detach(), terms @ linear, atol=1e-8)
 
 
+def test_a_weighted_fit_equals_dense_weighted_least_squares():
+    x = torch.randn(2000, 2).double()
+    deviation = 0.1 * (1.5 * x[:, :1].asinh()).exp()
+    y = x[:, 1:].sin() + deviation * torch.randn(2000, 1)
+    layer = TSK(2, n_rules=3).double()
+    scales = ConsequentFit(layer, (x, y), (x[:9], y[:9])).variance_scales()
+    root = scales[0].T.numpy()
+    assert np.mean(root**2) == pytest.approx(1)
+    assert np.corrcoef(np.log(root.T), deviation.log().T)[0, 1] < -0.95
+    np.testing.assert_allclose(scales[1].T, root[:9])
+
+    Hybrid(ridge=0, weighted=True).fit(layer, (x, y), (x[:9], y[:9]), max_epochs=0)
+    terms, strengths = np.column_stack([x, np.ones(2000)]), layer.firing_strengths(x).detach()
+    matrix = np.einsum("nr,ni->nri", strengths, terms).reshape(2000, -1)
+    expected = matrix @ np.linalg.lstsq(root * matrix, root * y.numpy())[0]
+    np.testing.assert_allclose(layer(x).detach(), expected, atol=1e-5)
+
+
 def test_too_few_rows_are_regularised_by_default():
     rng = np.random.default_rng(0)
     x = rng.random((600, 3))

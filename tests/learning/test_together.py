@@ -39,13 +39,16 @@ def stacks(monkeypatch):
 CASES = {
     "hybrid": lambda k: TSKRegressor(4, learner=Hybrid(0.05 * k)),
     "ridges": lambda k: TSKRegressor(4, learner=Hybrid(0.1, 10.0**-k), validation_fraction=0),
+    "weighted": lambda k: TSKRegressor(4, max_inputs=1, learner=Hybrid(weighted=True)),
     "focused": lambda k: TSKRegressor(4, max_inputs=1),
     "constants": lambda k: TSKRegressor(4, order=0),
     "dual": lambda k: ANFISRegressor(4, membership="bell", learner=Hybrid(0.02 * k)),
     "quantiles": lambda k: TSKRegressor(3, head="quantile"),
     "classes": lambda k: TSKClassifier(3),
     "clipped": lambda k: TSKRegressor(4, learner=Gradient("adamw", 0.03 * k, 32, 0.1, 0.3)),
-    "mamdani": lambda k: MamdaniRegressor(learner=Gradient(lr=0.003 * k, batch_size=64)),
+    "mamdani": lambda k: MamdaniRegressor(
+        learner=Gradient(lr=0.003 * k, batch_size=64), placement="even"
+    ),
 }
 
 
@@ -87,7 +90,7 @@ from nfs_torch import ANFIS, TSK, Gradient, Hybrid, Population
 
 results = {}
 for processes in (1, 2):
-    for learner in (Hybrid(), Gradient(batch_size=100), Population("de", 5)):
+    for learner in (Hybrid(weighted=True), Gradient(batch_size=100), Population("de", 5)):
         for kind in (TSK, ANFIS):
             torch.manual_seed(0)
             x = torch.randn(1401, 4).double()

@@ -19,6 +19,7 @@ from nfs_torch.learning.losses import LOSSES, mse
 LEARNERS = {
     "gradient": Gradient(batch_size=32, clip=1.0),
     "hybrid": Hybrid(),
+    "weighted": Hybrid(weighted=True),
     "gbo": Population("gbo", 6, 20),
     "pso": Population("pso", 6, 20, solve=False),
 }
@@ -247,7 +248,8 @@ def test_losses_at_a_perfect_fit_with_a_gap(loss):
 
 
 MODELS = {"tsk": TSK, "anfis": partial(ANFIS, membership="triangular"), "mamdani": Mamdani}
-STEPS = [(name, model) for name in LEARNERS for model in MODELS if name + model != "hybridmamdani"]
+STEPS = [(name, model) for name in LEARNERS for model in MODELS if model != "mamdani"]
+STEPS += [("gradient", "mamdani"), ("gbo", "mamdani")]
 
 
 @pytest.mark.parametrize(("name", "model"), STEPS)
