@@ -1,10 +1,10 @@
 # @package _global_
-# A Mamdani system on a grid of rules.
+# A Mamdani system: 24 rules on the three most telling inputs.
 defaults:
   - override /learner: gradient
 model:
   _target_: nfs_torch.MamdaniRegressor
 search:
-  - { model.warp: true, model.output_sets: 11 }
-  - { model.n_sets: 5, model.max_inputs: 2 }
   - { model.max_inputs: 4 }
+  - { model.n_sets: 5, model.max_inputs: 2 }
+  - { model.n_sets: 3, model.max_inputs: 4 }

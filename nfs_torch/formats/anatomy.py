@@ -29,6 +29,7 @@ class Anatomy:
         outputs: The outputs' names, likewise.
         ranges: The training range of each input, ``(inputs, 2)``, likewise.
         floor: The least value that a forecaster reports.
+        transform: The scale on which a forecaster's model learnt its target, if not its own.
     """
 
     layer: FuzzySystem
@@ -39,6 +40,7 @@ class Anatomy:
     outputs: list[str] | None = None
     ranges: Tensor | None = None
     floor: float | None = None
+    transform: Any = None
 
     @classmethod
     def of(cls, model: Any) -> "Anatomy":
@@ -47,7 +49,9 @@ class Anatomy:
         if hasattr(model, "recipe"):
             parts, recipe = cls.of(model.model), model.recipe
             names = {"inputs": recipe.input_names(parts.front[0]), "outputs": recipe.output_names()}
-            return replace(parts, **names, ranges=_ranges(model), floor=model.floor)
+            return replace(
+                parts, **names, ranges=_ranges(model), floor=model.floor, transform=recipe.transform
+            )
         if hasattr(model, "model_"):
             known = {"inputs": "feature_names_in_", "outputs": "classes_"}
             names = {
@@ -72,6 +76,22 @@ class Anatomy:
             )
         raise HiddenRulesError("this model has no fuzzy rules; train model=tsk, anfis or mamdani")
 
+    def finished(self, values: Tensor) -> Tensor:
+        """The head's values as a forecaster reports them: in the target's units, and floored."""
+        values = self.in_units(values)
+        return values if self.floor is None else values.clamp_min(self.floor)
+
+    def in_units(self, values: Tensor) -> Tensor:
+        """The inverse of the target's transform, in operations that ONNX can hold."""
+        if self.transform is None:
+            return values
+        power, size, origin = (
+            values.new_tensor(getattr(self.transform, name)) for name in ("power", "size", "origin")
+        )
+        above = values.clamp_min(0)
+        log = (1 + power * above).log() / power if self.transform.power else above
+        return torch.where(values < 0, values, log.clamp_max(600).exp() - 1) * size + origin
+
     @property
     def point_outputs(self) -> list[int]:
         """Which of the layer's outputs is the value of each target: for quantiles, the median."""
@@ -91,6 +111,5 @@ def single_predictor(model: Any) -> Any:
 def _ranges(predictor: Any) -> Tensor:
     """The range of the column from which each lag and store is taken."""
     front, statistics = predictor.model[0], predictor.recipe.statistics
-    columns = [int(column) for column, _ in (*front.lags, *front.stores)]
     ends = torch.tensor([statistics["low"], statistics["high"]], dtype=torch.float64)
-    return ends.mT[columns]
+    return front.ranges(ends.mT)

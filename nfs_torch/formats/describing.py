@@ -11,8 +11,9 @@ from nfs_torch.formats.anatomy import Anatomy
 from nfs_torch.formats.labels import placed_labels, ranked_labels
 from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
 from nfs_torch.formats.terms import EQUATION, Term, sets_of, terms_of
-from nfs_torch.fuzzy import FIS, TSK, Mamdani, RuleTable, Scatter
+from nfs_torch.fuzzy import FIS, TSK, Grid, Mamdani, RuleTable, Scatter
 from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped
+from nfs_torch.learning.heads import Head
 
 _STANDARD_RANGE = (-4.0, 4.0)  # of a standardised variable whose range is not known
 
@@ -49,7 +50,31 @@ def describe(model: Any) -> RuleBase:
         each = zip(parts.ranges.tolist(), base.inputs, strict=True)
         ranges = [(low, high) if low < high else own.range for (low, high), own in each]
     inputs = _with(_with(base.inputs, "name", parts.inputs), "range", ranges)
-    return replace(base, inputs=inputs, outputs=_with(base.outputs, "name", parts.outputs))
+    names = parts.outputs
+    if names and parts.transform:
+        names = [f"transformed {name}" for name in names]
+    return replace(base, inputs=inputs, outputs=_with(base.outputs, "name", names))
+
+
+def describe_exactly(parts: Anatomy, target: str) -> RuleBase:
+    """As :func:`describe`, but refuse a model of which ``target`` would hold only a part."""
+    if parts.head is not None and type(parts.head) is not Head:
+        kind = type(parts.head).__name__
+        raise ValueError(f"{target} cannot express a {kind}; use head=point, or export to ONNX")
+    if parts.transform:
+        raise ValueError(
+            f"{target} cannot express the target's transform; use transform=null, or export to ONNX"
+        )
+    rules = getattr(parts.layer.antecedent, "inner", parts.layer.antecedent)
+    if type(rules) not in (Grid, RuleTable, Scatter):
+        raise ValueError(f"{target} cannot express {type(rules).__name__}; export to ONNX")
+    base = describe(parts)
+    if any(variable.warp for variable in base.inputs):
+        raise ValueError(
+            f"{target} cannot express sets on the warped scale of skewed inputs; train with "
+            "model.warp=false, or export to ONNX"
+        )
+    return base
 
 
 @torch.no_grad()

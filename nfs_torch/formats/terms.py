@@ -1,6 +1,5 @@
 """Single fuzzy sets and equations as plain numbers, to and from the layers' arrays of sets."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -61,12 +60,6 @@ class Term:
     def is_cornered(self) -> bool:
         """Whether the parameters are corners, of which the outer two may be infinite."""
         return set(KINDS.get(self.shape, "")) == {"p"}
-
-    @property
-    def support(self) -> tuple[float, float]:
-        """The interval outside which the degree is zero."""
-        low = self.parameters[0] if self.is_cornered and self.shape != "z" else -math.inf
-        return low, self.parameters[-1] if self.is_cornered and self.shape != "s" else math.inf
 
 
 def terms_of(sets: Membership) -> list[list[Term]]:

@@ -134,7 +134,7 @@ class FIS(FuzzySystem):
             empty = strengths.new_zeros(len(shapes), strengths.shape[-1])
             strengths = empty.scatter_reduce(0, index, strengths, "amax")
             if self.implication == "min":
-                return union(strengths, shapes)
+                return union(strengths[None], shapes[None])[0]
         else:
             shapes = shapes[concluded]
         cut = _IMPLICATIONS[self.implication](strengths.unsqueeze(-2), shapes.unsqueeze(-1))

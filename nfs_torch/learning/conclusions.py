@@ -1,47 +1,100 @@
-"""A Mamdani system's output sets and conclusions from data."""
+"""A Mamdani system from data: its sets, its rules and their conclusions."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from nfs_torch.fuzzy import TSK, Antecedent, Mamdani, sets_around
-from nfs_torch.fuzzy.memberships.placing import even_places
-from nfs_torch.fuzzy.numerics import require_counts
-from nfs_torch.learning.least_squares import ConsequentFit
+from nfs_torch.fuzzy import TSK, Mamdani, RuleTable
+from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
+from nfs_torch.fuzzy.numerics import choose, require_counts
+from nfs_torch.learning import rule_sets
+from nfs_torch.learning.least_squares import ConsequentFit, LinearFit
+from nfs_torch.learning.rule_generation import GENERATORS, Partition
 
-_RIDGE = 1e-4  # per row; keeps a rule that seldom fires near the mean
+METHODS = dict.fromkeys(["least_squares", *GENERATORS])
+
+_RIDGE = 1e-3  # per row; keeps a rule that seldom fires near the linear model
+_MOST_POINTS = 2001
 
 
 def mamdani_from_data(
-    x: Tensor, y: Tensor, output_sets: int, antecedent: Antecedent, **options: Any
+    x: Tensor,
+    y: Tensor,
+    n_sets: int | Sequence[int] = 5,
+    output_sets: int = 7,
+    *,
+    rules: str = "least_squares",
+    placement: str = "dense",
+    membership: Shapes = "triangular",
+    tnorm: str = "product",
+    max_rules: int | None = None,
+    **options: Any,
 ) -> Mamdani:
-    """A Mamdani layer in which each rule concludes the set nearest to its least-squares constant.
-
-    The output sets are triangles, spread
-    evenly over the targets' range, and the output range holds the
-    outermost sets whole, so that predictions can reach the extremes.
+    """A Mamdani layer whose sets and rules suit the rows.
 
     Args:
         x: The training inputs, ``(rows, inputs)``.
         y: The training targets, ``(rows, outputs)``.
-        output_sets: The number of sets on each output.
-        antecedent: The IF parts.
+        n_sets: The number of sets on each input, or one number for each.
+        output_sets: The number of sets on each output. They are Gaussians if all input sets are,
+            and otherwise triangles.
+        rules: ``"least_squares"``, where each rule concludes the set nearest to its best constant;
+            or ``"wang_mendel"``, ``"pop"``, ``"falcon"``, ``"first_seen"`` or ``"som"``.
+        placement: Where the sets go: ``"dense"``, ``"even"`` or ``"competitive"``.
+        membership: The family of the input sets, or one for each input.
+        tnorm: The AND operator.
+        max_rules: Keep at most this many rules: those that match the most rows.
         **options: Other arguments of :class:`~nfs_torch.Mamdani`.
+
+    Example:
+        >>> x = torch.linspace(0, 1, 50)[:, None]
+        >>> mamdani_from_data(x, 1 - x, 3, 3, rules="wang_mendel").conclusions.flatten()
+        tensor([3, 2, 1])
     """
-    require_counts(output_sets=output_sets)
-    constants = TSK(x.shape[1], y.shape[1], order=0, antecedent=antecedent)
-    ConsequentFit(constants, (x, y)).solve(torch.tensor(_RIDGE).to(x.device, torch.float64))
-    low, high = y.amin(0), y.amax(0)
-    flat = (high - low < 1e-9) * 1e-9
-    centers, half_widths = even_places(low - flat, high + flat, output_sets)
-    margin = 2 * half_widths[:, 0]
-    return Mamdani(
-        x.shape[1],
-        y.shape[1],
-        antecedent=antecedent,
-        output_sets=sets_around(centers, half_widths, "triangular"),
-        output_range=torch.stack([low - 2 * margin, high + 2 * margin], -1),
-        conclusions=(constants.consequent.coefficients - centers).abs().argmin(-1) + 1,
-        **options,
-    )
+    choose("rules", rules, METHODS)
+    place = choose("placement", placement, rule_sets.PLACEMENTS)
+    counts = per_input(n_sets, x.shape[1], "n_sets")
+    shapes = per_input(membership, x.shape[1], "membership")
+    for count in counts:
+        require_counts(n_sets=count, output_sets=output_sets)
+    if max_rules is not None:
+        require_counts(max_rules=max_rules)
+    sets = rule_sets.input_sets(list(map(place, x.mT, counts)), shapes)
+    shape = "gaussian" if set(shapes) == {"gaussian"} else "triangular"
+    centers = torch.stack([place(values, output_sets) for values in y.mT])
+    outputs, ranges = rule_sets.output_sets(centers, shape)
+    partition = Partition(sets, [int(count) for count in counts], outputs, max_rules)
+    if rules == "least_squares":
+        table = partition.candidates(x, y, tnorm)
+        constants = best_constants(table, x, y)
+        if options.get("defuzzifier") == "center_average":  # which ignores the sets' areas
+            centers = torch.stack([rule_sets.dense(each, output_sets) for each in constants.mT])
+            outputs, ranges = rule_sets.output_sets(centers, shape)
+        conclusions = (constants.unsqueeze(-1) - centers).abs().argmin(-1) + 1
+    else:
+        cells, conclusions = GENERATORS[rules](partition, x, y)
+        table = partition.table(cells, tnorm)
+    # Ten points across the narrowest set.
+    widths = ranges.diff().squeeze(-1) / (4 * outputs.extent()[1].detach().amin(-1))
+    options.setdefault("points", min(max(101, math.ceil(10 * widths.max() - 1e-6)), _MOST_POINTS))
+    parts = {"output_sets": outputs, "output_range": ranges, "conclusions": conclusions}
+    return Mamdani(x.shape[1], y.shape[1], antecedent=table, **parts, **options)
+
+
+@torch.no_grad()
+def best_constants(table: RuleTable, x: Tensor, y: Tensor) -> Tensor:
+    """The least-squares output of each rule, ``(rules, outputs)``, within the targets' range.
+
+    The ridge shrinks it toward what a linear model predicts at the rule's center, so a rule that
+    the data hardly reach still says something sensible.
+    """
+    centers = table.sets.extent()[0][table.terms - 2].double()
+    line, (low, high) = LinearFit((x, y)).coefficients, y.aminmax(dim=0)
+    prior = (centers @ line[:-1] + line[-1]).to(y).clamp(low, high)
+    layer = TSK(x.shape[1], y.shape[1], order=0, antecedent=table)
+    constants = layer.consequent.coefficients.copy_(prior.unsqueeze(-1))
+    ConsequentFit(layer, (x, y - layer(x))).solve(torch.tensor(_RIDGE).to(x.device, torch.float64))
+    return (prior + constants.squeeze(-1)).clamp(low, high)

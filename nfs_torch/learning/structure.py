@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from nfs_torch.features.lags import is_skewed
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import Antecedent, Grid, RuleTable, Scatter, partition, sets_around
 from nfs_torch.fuzzy.antecedents.focus import Focus, warped
@@ -15,7 +16,6 @@ from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
 from nfs_torch.fuzzy.numerics import choose, require_counts
 from nfs_torch.learning.clustering import CLUSTERINGS, sample_rows, subtractive
 
-_SKEWED = 1.0  # the skewness above which an input is compressed
 _KNEE = 0.2  # where compression sets in, in standard deviations above the minimum
 
 
@@ -154,7 +154,7 @@ def forward_selection(x: Tensor, y: Tensor, count: int) -> list[int]:
 
 def _fit_warp(x: Tensor) -> Tensor | None:
     mean, deviation = moments(x)
-    skewed = ((x - mean) / deviation).pow(3).mean(0) > _SKEWED
+    skewed = is_skewed(x)
     if not skewed.any():
         return None
     curvature = torch.where(skewed, 1 / _KNEE, 1e-6) / deviation

@@ -1,6 +1,7 @@
 """What a fuzzy model's rules say, and what each did on some data."""
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -52,7 +53,9 @@ def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
             raise ValueError(f"expected shape (rows, {parts.layer.in_features}), got {(*x.shape,)}")
     base, index = describe(parts), data.index if isinstance(data, pd.DataFrame) else None
     index = pd.RangeIndex(len(x)) if index is None else index
-    return Explanation(parts, base, x.double().cpu(), index, _position(base, output))
+    return Explanation(
+        parts, base, x.double().cpu(), index, _position(_output_names(parts, base), output)
+    )
 
 
 def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanation":
@@ -65,7 +68,7 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
     if not len(rows):
         raise ValueError("no forecast can be issued: the data never hold all the lags at once")
     base, index = describe(parts), table.frame.index[rows].rename("issue_time")
-    k = _position(base, output)
+    k = _position(_output_names(parts, base), output)
     observed = recipe.at_leads(recipe.observed(table), rows)
     period = recipe.at_leads(periods(table, predictor.starts), rows, 2)
     period = np.where((period == period[:, :1]).all(1), period[:, 0], -1)
@@ -73,8 +76,11 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
     return Explanation(parts, base, x, index, k, observed, period, recipe.units)
 
 
-def _position(base: RuleBase, output: int | str) -> int:
-    names = [variable.name for variable in base.outputs]
+def _output_names(parts: Anatomy, base: RuleBase) -> list[str]:
+    return parts.outputs or [variable.name for variable in base.outputs]
+
+
+def _position(names: list[str], output: int | str) -> int:
     if output not in (*names, *range(len(names))):
         raise ValueError(f"there is no output {output!r}; choose from {', '.join(names)}")
     return names.index(output) if isinstance(output, str) else output
@@ -138,8 +144,8 @@ class Explanation:
     def contributions(self) -> pd.DataFrame:
         """Each rule's part of each prediction. The columns sum to the prediction.
 
-        A part is the rule's share times its own output. What defuzzification adds to the sum of
-        those is shared out in the same proportions. The column ``other`` holds a fallback value,
+        A part is the rule's share times its own output. What defuzzification or a transform of
+        the target adds to the sum of those is shared out in the same proportions. The column ``other`` holds a fallback value,
         or what a floor adds.
         """
         table, shares = self.base.equations(self.output), self._shares
@@ -150,7 +156,7 @@ class Explanation:
             share, own = shares[rows].mT, table[:, -1:]
             if self.base.is_sugeno:
                 own = torch.addmm(own, table[:, :-1], self.x[rows].mT)
-            part = torch.mul(share, own, out=parts[:-1, rows])
+            part = torch.mul(share, self.parts.in_units(own), out=parts[:-1, rows])
             part.addcmul_(share, unfloored[rows] - part.sum(0))
         floored = self._floored(unfloored)
         parts[-1] = torch.where(self._fired | self._covers, floored - unfloored, floored)
@@ -166,8 +172,8 @@ class Explanation:
         if ranges is not None:
             slack = 1e-9 * ranges.abs().amax(1)  # a store of a constant may round past it
             beyond = (self.x < ranges[:, 0] - slack) | (self.x > ranges[:, 1] + slack)
-            codes[beyond.any(1)] = 1
-        codes[~self._fired] = 2
+            codes[beyond.any(1)] = FLAGS.index("outside training range")
+        codes[~self._fired] = FLAGS.index("no rule fired")
         return pd.Series(pd.Categorical.from_codes(codes.numpy(), FLAGS), self.index, name="flag")
 
     @cached_property
@@ -181,20 +187,28 @@ class Explanation:
             changes.append(float((shuffled - usual).square().nanmean().sqrt()))
         return pd.Series(changes, self.input_names, name="importance").sort_values(ascending=False)
 
-    def at(self, row: Any) -> pd.DataFrame:
-        """The rules behind one prediction, strongest first. For a forecaster, give the issue time."""
+    def position(self, row: Any) -> int:
+        """Where a row's label stands in ``index``. The label may be given as text."""
         try:
-            key = pd.Timestamp(row) if isinstance(self.index, pd.DatetimeIndex) else row
-            if isinstance(key, pd.Timestamp) and key.tz is None:
-                key = key.tz_localize(self.index.tz)  # type: ignore[attr-defined]
-            position = int(np.flatnonzero(self.index == key)[0])
+            if isinstance(self.index, pd.DatetimeIndex):
+                key = pd.Timestamp(datetime.fromisoformat(row) if isinstance(row, str) else row)
+                matches = self.index == (key if key.tz else key.tz_localize(self.index.tz))
+            else:
+                matches = self.index.astype(str) == str(row)
+            return int(np.flatnonzero(matches)[0])
         except (IndexError, ValueError, TypeError):
             span = f"{self.index[0]} to {self.index[-1]}"
             raise ValueError(f"there is no prediction at {row}; the rows run from {span}") from None
+
+    def at(self, row: Any) -> pd.DataFrame:
+        """The rules behind one prediction, strongest first. For a forecaster, give the issue time."""
+        position = self.position(row)
         table = self.rules[["if", "then"]].reindex(self.contributions.columns, fill_value="")
         table["share"] = self.shares.iloc[position]
         table["contribution"] = self.contributions.iloc[position]
-        return table[table["contribution"] != 0].sort_values("share", ascending=False)
+        return table[(table["contribution"] != 0) | (table["share"] > 0)].sort_values(
+            "share", ascending=False
+        )
 
     def predict(self, x: Tensor) -> Tensor:
         """The explained output for any flat inputs in the user's units."""
@@ -215,7 +229,7 @@ class Explanation:
     @property
     def output_name(self) -> str:
         """The name of the explained output."""
-        return self.base.outputs[self.output].name
+        return _output_names(self.parts, self.base)[self.output]
 
     @property
     def sample(self) -> Tensor:
@@ -256,7 +270,7 @@ class Explanation:
     def _unfloored(self, x: Tensor) -> Tensor:
         raw, head = self._through(self.parts.layer, x).double(), self.parts.head
         to_units = head.scores if isinstance(head, ClassHead) else head
-        return (raw if to_units is None else to_units(raw))[:, self.output]
+        return self.parts.in_units((raw if to_units is None else to_units(raw))[:, self.output])
 
     def _floored(self, values: Tensor) -> Tensor:
         return values if self.parts.floor is None else values.clamp_min(self.parts.floor)

@@ -1,12 +1,16 @@
 """The part of a page that shows a fuzzy forecaster's sets and rules."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
+from sklearn.base import clone
 
 from nfs_torch.data import Table
+from nfs_torch.estimators.fuzzy import FuzzyEstimator, TSKRegressor
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.formats import describe
 from nfs_torch.formats.anatomy import HiddenRulesError
 from nfs_torch.formats.rule_base import RuleBase
 from nfs_torch.fuzzy.inspection import fuzzy_layers
@@ -25,7 +29,23 @@ def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
     except HiddenRulesError:
         count = sum(layer.n_rules for layer in fuzzy_layers(forecaster.fleet_.serving(table)))
         return render("hidden_rules.html", name=name, count=count)
-    return rules_section(f"{name}: {table.name}", why)
+    is_repeatable = forecaster.model is not None and not forecaster.regional
+    before = starting_rules(forecaster, table) if is_repeatable else None
+    return rules_section(f"{name}: {table.name}", why, before)
+
+
+def starting_rules(model: Any, *data: Any) -> RuleBase | None:
+    """A model's rules before training, found by fitting a copy to the same data for no epochs.
+
+    Args:
+        model: A forecaster or an estimator. One that has no epochs gives ``None``.
+        *data: The arguments of its ``fit``.
+    """
+    estimator = (model.model or TSKRegressor()) if isinstance(model, Forecaster) else model
+    if not isinstance(estimator, FuzzyEstimator):
+        return None
+    start = clone(estimator).set_params(max_epochs=0, learner="gradient")
+    return describe((replace(model, model=start) if model is not estimator else start).fit(*data))
 
 
 def rules_section(title: str, why: Explanation, before: RuleBase | None = None) -> Markup:

@@ -39,7 +39,9 @@ def memberships(why: Explanation, before: RuleBase | None = None) -> Figure:
             figure.legend(lines, why.rules.index, loc="outside upper left", ncols=len(lines))
     if not why.base.is_sugeno:
         output, earlier = why.base.outputs[why.output], before and before.outputs[why.output]
-        _draw_sets(axes[count - 1], why, output, earlier, why.prediction.to_numpy(), False)
+        values, transform = why.prediction.to_numpy(), why.parts.transform
+        values = transform.forward(values) if transform else values
+        _draw_sets(axes[count - 1], why, output, earlier, values, False)
     for panel in axes[count:]:
         panel.set_visible(False)
     return figure

@@ -27,6 +27,8 @@ def short(value: float) -> str:
 
 def unit_of(name: str, units: dict[str, str]) -> str:
     """The unit of an input such as ``rain(t-1)``, unless its name already states it."""
+    if name.startswith("sqrt("):
+        return ""
     column = max((c for c in units if name == c or name.startswith(f"{c}(")), key=len, default=None)
     return "" if column is None or units[column] in name else units[column]
 

@@ -1,0 +1,9 @@
+# @package _global_
+# Given sets; a self-organising map finds the rules.
+defaults:
+  - override /learner: gradient
+model:
+  _target_: nfs_torch.MamdaniRegressor
+  rules: som
+  n_sets: 5
+  tune: []

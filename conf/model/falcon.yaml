@@ -1,0 +1,14 @@
+# @package _global_
+# FALCON: competitive sets and links, then backpropagation.
+defaults:
+  - override /learner: gradient
+model:
+  _target_: nfs_torch.MamdaniRegressor
+  rules: falcon
+  placement: competitive
+  n_sets: 3
+  output_sets: 5
+  membership: gaussian
+  tnorm: min
+  aggregation: bounded_sum
+  defuzzifier: area_weighted

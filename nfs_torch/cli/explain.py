@@ -1,0 +1,128 @@
+"""``nfs explain``."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from nfs_torch.cli.predict import source_for
+from nfs_torch.cli.settings import CONF, Request, build
+from nfs_torch.cli.source import Source, add_source_arguments
+from nfs_torch.data import Table, write_csv
+from nfs_torch.data.table import listed
+from nfs_torch.forecaster import Forecaster
+from nfs_torch.formats.anatomy import Anatomy
+from nfs_torch.report.drawing import style
+from nfs_torch.report.explanation import Explanation, explain
+from nfs_torch.report.fuzzy_section import rules_section, starting_rules
+from nfs_torch.report.html import render
+from nfs_torch.report.rule_plots import skill_against_rules
+from nfs_torch.report.simplification import simplify
+
+_MOST_SHOWN = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the run, the data and what to explain."""
+    parser.add_argument("run", metavar="RUN", help="a run folder or a model file")
+    parser.add_argument("settings", nargs="*", metavar="key=value", help="reading options")
+    parser.add_argument("--at", metavar="TIME", help="a forecast's issue time; default: the last")
+    parser.add_argument("--lead", type=int, metavar="N", help="its lead time; default: the first")
+    parser.add_argument("--only", metavar="SERIES", help="which of several series")
+    parser.add_argument(
+        "--simplify", action="store_true", help="also save a model with fewer rules"
+    )
+    parser.add_argument("--out", metavar="DIR", help="default: the folder explanation in the run")
+    add_source_arguments(parser, for_fitting=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Print the rules and those behind one forecast, and write the page and the contributions."""
+    path = Path(arguments.run).expanduser()
+    forecaster, config = Forecaster.load(path), path / "config.yaml"
+    Anatomy.of(forecaster.fleet_.predictors[0])  # a model without rules is refused at once
+    untrained = None
+    if arguments.data or not config.is_file():
+        tables = source_for(forecaster, arguments).tables()
+    else:
+        if unknown := Source().take(arguments):
+            raise ValueError(f"{unknown[0]!r} is not a reading option; the saved model is as it is")
+        request = Request.parse(argparse.Namespace(**vars(arguments), config=config))
+        tables, settings = request.source.tables(), request.compose()
+        if _names_shipped_classes_only(settings):  # explaining a run must execute nothing from it
+            untrained = build(settings, request.source)
+    table = _one_of(tables, arguments.only)
+    leads = forecaster.fleet_.serving(table).recipe.leads
+    if arguments.lead not in (None, *leads):
+        raise ValueError(f"the model's lead times are {leads}, not {arguments.lead}")
+    why = explain(forecaster, table, 0 if arguments.lead is None else leads.index(arguments.lead))
+    row = why.position(why.index[-1] if arguments.at is None else arguments.at)
+    when = str(why.index[row]).removesuffix(" 00:00:00")
+    heading = f"{why.output_name} = {why.prediction.iloc[row]:.4g}, issued at {when}"
+    behind, flag = _behind(why, row), why.flags.iloc[row]
+    if untrained and untrained.regional and arguments.simplify:
+        raise ValueError("a regional model cannot be simplified on one of its series")
+    before = untrained and starting_rules(untrained, tables if untrained.regional else table)
+    simpler = simplify(forecaster, table) if arguments.simplify else None
+
+    out = Path(
+        arguments.out or (path if path.is_dir() else path.parent) / "explanation"
+    ).expanduser()
+    out.mkdir(parents=True, exist_ok=True)
+    parts = pd.concat([why.prediction, why.flags, why.contributions], axis=1)
+    write_csv(parts.reset_index(), out / "contributions.csv")
+    with style():
+        page = render(
+            "explanation.html",
+            title=f"Why the model predicts what it does: {table.name}",
+            heading=heading,
+            flag=flag,
+            behind=behind,
+            rules=rules_section(table.name, why, before),
+            steps=simpler and skill_against_rules(simpler.steps),
+        )
+    (out / "explanation.html").write_text(page, encoding="utf-8")
+    print(why.in_training(), end="\n\n")
+    print(heading + f" ({flag})" * bool(flag))
+    print(behind.drop(columns="if").to_string(index=False), end="\n\n")
+    if simpler:
+        simpler.model.save(out / "simplified.safetensors")
+        print(simpler.steps.to_string(index=False, float_format="{:.3f}".format))
+        print(f"\nThe chosen model: {out / 'simplified.safetensors'}")
+    print(f"Report: {out / 'explanation.html'}")
+
+
+def _names_shipped_classes_only(settings: Any) -> bool:
+    presets = "\n".join(path.read_text(encoding="utf-8") for path in CONF.rglob("*.yaml"))
+    shipped = re.findall(r"_target_: (nfs_torch[\w.]+)", presets)
+
+    def is_safe(node: Any) -> bool:
+        if isinstance(node, dict):
+            return node.get("_target_", shipped[0]) in shipped and is_safe(list(node.values()))
+        return all(map(is_safe, node)) if isinstance(node, list) else "${" not in str(node)
+
+    return is_safe(settings)
+
+
+def _one_of(tables: list[Table], name: str | None) -> Table:
+    names = [table.name for table in tables]
+    if name not in names and (name is not None or len(tables) > 1):
+        raise ValueError(f"name one series with --only: {listed(names)}")
+    return tables[0 if name is None else names.index(name)]
+
+
+def _behind(why: Explanation, row: int) -> pd.DataFrame:
+    """The strongest rules behind a forecast, and the rest in one line, ready to print."""
+    table = why.at(why.index[row]).drop(columns="then").fillna(0.0)
+    if len(rest := table.iloc[_MOST_SHOWN:]):
+        table = table.iloc[:_MOST_SHOWN].copy()
+        table.loc[f"{len(rest)} more"] = ["", rest["share"].sum(), rest["contribution"].sum()]
+    texts = {
+        "rule": table.index,
+        "share": table["share"].map("{:.1%}".format),
+        "contribution": table["contribution"].map("{:.4g}".format),
+        "if": table["if"],
+    }
+    return pd.DataFrame(texts)

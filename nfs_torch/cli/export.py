@@ -1,0 +1,45 @@
+"""``nfs export``."""
+
+import argparse
+from pathlib import Path
+
+from nfs_torch.data.table import listed
+from nfs_torch.forecaster import Forecaster
+from nfs_torch.formats import write_fis, write_onnx, write_rules
+from nfs_torch.formats.anatomy import Anatomy
+
+_WRITERS = {"fis": write_fis, "onnx": write_onnx, "txt": write_rules}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the run and the output."""
+    parser.add_argument("run", metavar="RUN", help="a run folder or a model file")
+    parser.add_argument("--out", metavar="FILE", help="default: model.FORMAT in the run folder")
+    parser.add_argument("--format", choices=_WRITERS, help="default: the ending of --out")
+    parser.add_argument("--only", metavar="SERIES", help="whose model, if each series has one")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Write the model, and say what its user must supply."""
+    path = Path(arguments.run).expanduser()
+    out = arguments.out and Path(arguments.out).expanduser()
+    ending = out.suffix.lower().lstrip(".") if out else None
+    if (kind := arguments.format or ending) not in _WRITERS:
+        raise ValueError("give --out a file that ends in .fis, .onnx or .txt, or give --format")
+    if out and ending != kind:
+        raise ValueError(f"--out must end in .{kind}")
+    fleet = Forecaster.load(path).fleet_
+    if arguments.only not in fleet.names and (arguments.only or len(fleet.names) > 1):
+        raise ValueError(f"name one series with --only: {listed(fleet.names)}")
+    predictor = fleet.predictors[fleet.names.index(arguments.only) if arguments.only else 0]
+    parts = Anatomy.of(predictor)
+    out = out or (path if path.is_dir() else path.parent) / f"model.{kind}"
+    if kind != "onnx" and out.exists():  # people edit these
+        raise ValueError(f"{out} exists already; delete it or name another --out")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    _WRITERS[kind](predictor, out)
+    print(f"Wrote {out}")
+    print(f"Inputs, in order: {', '.join(parts.inputs or [])}")
+    print(f"Outputs: {', '.join(parts.outputs or [])}")
+    if parts.floor is not None and kind != "onnx":
+        print(f"Note: nfs raises a forecast below {parts.floor:g} to that; the file does not.")

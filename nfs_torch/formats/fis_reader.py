@@ -1,0 +1,214 @@
+"""Reading MATLAB's ``.fis`` files. Nothing in a file is ever evaluated."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from nfs_torch.formats.building import build
+from nfs_torch.formats.fis_names import METHODS, OCTAVE_SYNONYMS, SHAPES
+from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
+from nfs_torch.formats.terms import EQUATION, KINDS, Term
+from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers
+from nfs_torch.fuzzy import FuzzySystem
+from nfs_torch.fuzzy.fis import SUGENO
+
+_SHAPES = {name: (shape, order) for shape, (name, order) in SHAPES.items()}
+_RAMPS = ("linsmf", "linzmf")
+_TERM = re.compile(r"'(.*)' ?: ?'(\w*)' ?, ?\[(.*)\]")
+_RULE = re.compile(r"([^,(]*),([^,(]*)\(([^)]*)\) ?: ?(\S+)")
+# Keys that fuzzylite adds, with the values at which it computes as MATLAB does.
+_NEUTRAL = {"enabled": "1", "lockrange": "0", "lockprevious": "0", "default": "nan"}
+
+
+def read_fis(path: FilePath, encoding: str = "utf-8") -> FuzzySystem:
+    """A ``.fis`` file as a differentiable float64 layer that computes what ``evalfis`` does.
+
+    The layer is a :class:`~nfs_torch.TSK` if the file is a weighted average in which each rule has
+    an equation of its own, and otherwise a :class:`~nfs_torch.fuzzy.FIS`. Shapes, operators and
+    hedges that MATLAB lacks are refused by name.
+    """
+    base = parse_fis(path, encoding)
+    with located(path):
+        return build(base)
+
+
+@dataclass
+class _Section:
+    """The ``key=value`` lines under one heading."""
+
+    path: FilePath
+    name: str
+    line: int
+    entries: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def read(self, key: str, convert: Any, default: str | None = None) -> Any:
+        line, text = self.entries.get(key.lower(), (self.line, default))
+        with located(self.path, line):
+            if text is None:
+                raise ValueError(f"[{self.name}] lacks {key}")
+            return convert(text)
+
+
+def parse_fis(path: FilePath, encoding: str = "utf-8") -> RuleBase:
+    """The system in a ``.fis`` file."""
+    sections, rule_lines = _sections(path, encoding)
+
+    def section(name: str) -> _Section:
+        if name.lower() not in sections:
+            raise ValueError(f"{path} lacks the section [{name}]")
+        return sections.pop(name.lower())
+
+    system = section("System")
+    is_sugeno = system.read("Type", _choice("Type", {"mamdani": False, "sugeno": True}))
+    methods = {}
+    for key, (name, options) in METHODS.items():
+        if key == "DefuzzMethod":
+            options = {k: v for k, v in options.items() if (k in SUGENO) == is_sugeno}
+        if not (is_sugeno and key in ("ImpMethod", "AggMethod")):  # a Sugeno system has neither
+            methods[name] = system.read(key, _choice(key, options), next(iter(options)))
+    width, height = system.read("NumInputs", _count), system.read("NumOutputs", _count)
+    inputs = tuple(_variable(section(f"Input{k + 1}"), None) for k in range(width))
+    slopes = width if is_sugeno else None
+    outputs = tuple(_variable(section(f"Output{k + 1}"), slopes) for k in range(height))
+    for extra in sections.values():
+        raise ValueError(f"{path}, line {extra.line}: [System] does not count [{extra.name}]")
+    rules = []
+    for line, text in rule_lines:
+        with located(path, line):
+            rules.append(_rule(text, inputs, outputs, is_sugeno))
+    if (stated := system.read("NumRules", _count, str(len(rules)))) != len(rules):
+        raise ValueError(f"{path}: NumRules is {stated}, but [Rules] lists {len(rules)}")
+    with located(path):
+        if not (
+            rules and outputs and all(v.terms for v in outputs) and any(v.terms for v in inputs)
+        ):
+            raise ValueError("a system needs an input with sets, outputs with terms, and a rule")
+    name = system.read("Name", _unquoted, "system")
+    return RuleBase(
+        inputs, outputs, tuple(rules), name, **methods, quadrature="sum", fallback="middle"
+    )
+
+
+def _sections(path: FilePath, encoding: str) -> tuple[dict[str, _Section], list[tuple[int, str]]]:
+    sections: dict[str, _Section] = {}
+    rules, current = [], None
+    for line, text in numbered_lines(path, encoding, "%#"):
+        with located(path, line):
+            if heading := re.fullmatch(r"\[ ?(\w+) ?\]", text):
+                if heading[1].lower() in sections:
+                    raise ValueError(f"{text} appears twice")
+                current = sections[heading[1].lower()] = _Section(path, heading[1], line)
+            elif current is None:
+                raise ValueError("expected [System]; is this a .fis file?")
+            elif current.name.lower() == "rules":
+                rules.append((line, text))
+            else:
+                key, equals, value = (part.strip() for part in text.partition("="))
+                if not equals or key.lower() in current.entries:
+                    raise ValueError(f"{key} appears twice" if equals else "expected key=value")
+                if _NEUTRAL.get(key.lower(), value) != value:
+                    raise ValueError(f"{text} is fuzzylite's own setting, which MATLAB lacks")
+                current.entries[key.lower()] = line, value
+    sections.pop("rules", None)
+    return sections, rules
+
+
+def _variable(section: _Section, slopes: int | None) -> Variable:
+    """A variable with sets or, given the number of ``slopes``, with equations."""
+    count = section.read("NumMFs", _count)
+    terms = [section.read(f"MF{k + 1}", lambda text: _term(text, slopes)) for k in range(count)]
+    if extra := section.entries.get(f"mf{count + 1}"):
+        raise ValueError(f"{section.path}, line {extra[0]}: NumMFs is only {count}")
+    name = section.read("Name", _unquoted, section.name)
+    return Variable(name, section.read("Range", _range), tuple(terms))
+
+
+def _term(text: str, slopes: int | None) -> Term:
+    if not (found := _TERM.fullmatch(text)):
+        raise ValueError("expected a term such as 'dry':'trimf',[0 0 20]")
+    label, kind = found[1], found[2].lower()
+    sizes = {name: len(order) for name, (_, order) in _SHAPES.items()} | dict.fromkeys(_RAMPS, 2)
+    if slopes is not None:
+        sizes = {"constant": 1, "linear": slopes + 1}
+    if kind not in sizes:
+        raise ValueError(f"the shape {kind!r} is not one of MATLAB's here: {', '.join(sizes)}")
+    values, size = numbers(found[3].replace(",", " ")), sizes[kind]
+    is_padded = len(values) == 4 and not any(values[size:])  # as old files are
+    if len(values) < size or (len(values) > size and not is_padded):
+        raise ValueError(f"{kind} takes {size} numbers, not {len(values)}")
+    if slopes is None:
+        return _set(label, kind, values[:size]).checked()
+    if not all(map(math.isfinite, values)):
+        raise ValueError("an equation's coefficients must be finite")
+    return Term(label, EQUATION, values[:size])
+
+
+def _set(label: str, kind: str, values: tuple[float, ...]) -> Term:
+    if kind in _RAMPS:
+        a, b = values
+        if kind == "linzmf" and a == b:  # 1 only below the step
+            a = b = a - max(2e-12, math.ulp(a))
+        return Term(
+            label, "triangular", (a, b, math.inf) if kind == "linsmf" else (-math.inf, a, b)
+        )
+    shape, order = _SHAPES[kind]
+    if shape in ("s", "z") and values[0] > values[1]:
+        values = (sum(values) / 2,) * 2
+    ours = [values[order.index(k)] for k in range(len(order))]
+    each = zip(KINDS[shape], ours, strict=True)
+    return Term(label, shape, tuple(abs(value) if k == "w" else value for k, value in each))
+
+
+def _rule(
+    text: str, inputs: tuple[Variable, ...], outputs: tuple[Variable, ...], is_sugeno: bool
+) -> Rule:
+    if not (found := _RULE.fullmatch(text)):
+        raise ValueError("expected a rule such as 2 -1 0, 3 (0.5) : 1")
+    conditions, conclusions, weight, connective = map(numbers, found.groups())
+    if len(weight) != 1 or not 0 <= weight[0] <= 1:
+        raise ValueError("a rule's weight must lie between 0 and 1")
+    if connective not in ((1,), (2,)):
+        raise ValueError("a rule must end in 1 for AND or 2 for OR")
+    indices = _indices(conditions, inputs), _indices(conclusions, outputs)
+    if is_sugeno and min(indices[1], default=0) < 0:
+        raise ValueError("a Sugeno rule cannot negate its conclusion")
+    return Rule(*indices, weight[0], connective == (2,))
+
+
+def _indices(values: tuple[float, ...], variables: tuple[Variable, ...]) -> tuple[int, ...]:
+    if len(values) != len(variables):
+        raise ValueError(f"the rule has {len(values)} entries for {len(variables)} variables")
+    for value, variable in zip(values, variables, strict=True):
+        if not value.is_integer():
+            raise ValueError(f"{value:g} is a hedge, which MATLAB lacks")
+        if abs(value) > len(variable.terms):
+            raise ValueError(f"{variable.name!r} has no term {abs(value):g}")
+    return tuple(map(int, values))
+
+
+def _unquoted(text: str) -> str:
+    return text.removeprefix("'").removesuffix("'")
+
+
+def _choice(key: str, options: dict[str, Any]) -> Any:
+    def convert(text: str) -> Any:
+        name = _unquoted(text).lower() or next(iter(options))  # fuzzylite leaves unused ones empty
+        if (name := OCTAVE_SYNONYMS.get(name, name)) not in options:
+            raise ValueError(f"the {key} {name!r} is not one of MATLAB's: {', '.join(options)}")
+        return options[name]
+
+    return convert
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError(f"expected a whole number, got {text[:40]!r}")
+    return int(text)
+
+
+def _range(text: str) -> tuple[float, ...]:
+    ends = numbers(text.strip("[]").replace(",", " "))
+    if len(ends) != 2 or not 0 < ends[1] - ends[0] < math.inf:
+        raise ValueError("expected a range such as [0 50] that is finite and ends above its start")
+    return ends

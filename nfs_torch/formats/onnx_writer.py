@@ -1,0 +1,81 @@
+"""Writing ONNX models."""
+
+import copy
+import importlib.util
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.formats.anatomy import Anatomy
+from nfs_torch.formats.text_files import FilePath, write_whole
+
+
+class _Flat(nn.Module):
+    """A model from flat inputs to outputs, both in the user's units."""
+
+    def __init__(self, parts: Anatomy) -> None:
+        super().__init__()
+        stages = (part for part in (parts.scaling, parts.layer, parts.head) if part is not None)
+        self.stages = copy.deepcopy(nn.Sequential(*stages)).cpu().eval()
+        self.finished = parts.finished
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.finished(self.stages(x))
+
+
+def write_onnx(model: Any, path: FilePath) -> None:
+    """Write a fuzzy layer, estimator or forecaster with its scaling, its head and its floor.
+
+    The graph maps ``inputs`` of shape ``(batch, inputs)`` to ``outputs``, in the type of the
+    model's parameters. Its metadata list the names of both. A forecaster's inputs are its lagged
+    values, which the caller builds.
+    """
+    if importlib.util.find_spec("onnxscript") is None:
+        raise ValueError("writing ONNX needs an extra: pip install 'nfs_torch[onnx]'")
+    parts = Anatomy.of(model)
+    flat = _Flat(parts).requires_grad_(False)
+    example = torch.zeros(3, parts.layer.in_features, dtype=next(flat.parameters()).dtype)
+    with torch.no_grad(), _quiet():
+        program: Any = torch.onnx.export(
+            flat,
+            (example,),
+            input_names=["inputs"],
+            output_names=["outputs"],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            custom_translation_table={torch.ops.aten.sort.stable: _stable_sort},
+            verbose=False,
+        )
+    proto = program.model_proto
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    words = parts.layer.vocabulary or {}
+    for key in ("inputs", "outputs"):
+        if names := getattr(parts, key) or [variable["name"] for variable in words.get(key, [])]:
+            proto.metadata_props.add(key=key, value=json.dumps(names))
+    write_whole(path, proto.SerializeToString())
+
+
+def _stable_sort(x: Any, *, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
+    """The exporter lacks it. ONNX's ``TopK`` keeps ties in order."""
+    from onnxscript import opset18 as op
+
+    size = op.Gather(op.Shape(x), op.Constant(value_ints=[dim]))
+    return op.TopK(x, size, axis=dim, largest=descending, sorted=True)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence the exporter's remarks on its own workings."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,114 @@
+"""SMRGT (Toprak, 2009): a Mamdani system from ranges and physical reasoning, with no data."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nfs_torch.fuzzy import Grid, Mamdani, Triangular
+from nfs_torch.fuzzy.antecedents.grid import grid_size
+from nfs_torch.fuzzy.memberships.placing import per_input
+
+_MOST_RULES = 2_401  # each has an output set of its own
+
+
+def key_values(low: float, high: float, n_sets: int = 5) -> Tensor:
+    """The centroid of each of a variable's sets.
+
+    Example:
+        >>> key_values(200, 2000).tolist()
+        [312.5, 650.0, 1100.0, 1550.0, 1887.5]
+    """
+    corners = _corners(low, high, n_sets)
+    return corners.clamp(low, high).mean(-1)
+
+
+def smrgt(
+    inputs: Mapping[str, Sequence[Any]],
+    output: Sequence[Any] = ("y", 0.0, 1.0),
+    n_sets: int | Sequence[int] = 5,
+    *,
+    influences: Sequence[float] | None = None,
+    formula: Callable[..., float] | None = None,
+    smooth: bool = False,
+) -> Mamdani:
+    """A float64 layer with one rule, and one output set, for each combination of input sets.
+
+    By default the inputs' levels are read as the digits of the output set's number, so each input
+    outweighs all later ones together. The paper does not state its ordering; this one is assumed.
+    Values beyond a range count as its end.
+
+    Args:
+        inputs: For each input's name, ``(low, high, direction)``, the most influential first. The
+            direction is 1 if the input raises the output, and -1 if it lowers it.
+        output: The output's ``(name, low, high)``.
+        n_sets: An odd number of sets for each input, or one number for each.
+        influences: The weight of one level of each input, in place of the digits.
+        formula: A function of the inputs, in place of directions and influences. Each rule
+            concludes the set nearest to its result at the rule's key values.
+        smooth: Whether to infer by product, sum and center average, which is faster and monotone,
+            instead of the published min, max and centroid.
+
+    Example:
+        >>> layer = smrgt({"rain": (200, 2000, 1), "heat": (0, 50, -1), "humidity": (0, 100, 1)})
+        >>> round(layer(torch.tensor([1550, 12.5, 75])).item(), 4)
+        0.75
+    """
+    counts = per_input(n_sets, len(inputs), "n_sets")
+    if not inputs or any(len(each) != 3 or each[2] not in (1, -1) for each in inputs.values()):
+        raise ValueError("give each input as (low, high, direction), with a direction of 1 or -1")
+    if (size := grid_size(counts)) > _MOST_RULES:
+        raise ValueError(f"that makes {size:,} rules, past SMRGT's limit of {_MOST_RULES:,}")
+    variables = [(*each[:2], count) for each, count in zip(inputs.values(), counts, strict=True)]
+    sets = Triangular(torch.cat([_corners(*variable) for variable in variables]))
+    lowest = torch.tensor([k == 0 for count in counts for k in range(count)])
+    sets.open_ends_(lowest, lowest.roll(-1))
+    grid = Grid(sets, counts, "product" if smooth else "min")
+    name, low, high = output
+    if formula is None:
+        chosen = _by_levels(grid, [each[2] for each in inputs.values()], influences)
+    else:
+        keys = torch.cartesian_prod(*(key_values(*variable) for variable in variables))
+        results = keys.new_tensor([formula(*row) for row in keys.view(size, -1).tolist()])
+        if not results.isfinite().all():
+            raise ValueError("the formula must be finite at every rule's key values")
+        chosen = (results.unsqueeze(-1) - key_values(low, high, size)).abs().argmin(-1)
+    words = {
+        "name": "smrgt",
+        "inputs": [{"name": k, "range": list(v[:2]), "labels": []} for k, v in inputs.items()],
+        "outputs": [{"name": name, "range": [low, high], "labels": []}],
+    }
+    return Mamdani(
+        len(inputs),
+        defuzzifier="center_average" if smooth else "centroid",
+        aggregation="sum" if smooth else "max",
+        output_range=(low, high),
+        output_sets=Triangular(_corners(low, high, size).unsqueeze(0)),
+        conclusions=chosen + 1,
+        points=max(16 * (size - 1), 2000) + 1,
+        antecedent=grid,
+        vocabulary=words,
+    )
+
+
+def _by_levels(grid: Grid, directions: list[int], influences: Sequence[float] | None) -> Tensor:
+    """Each rule's output set, counting from 0."""
+    counts, top = grid.n_sets, torch.tensor(grid.n_sets) - 1
+    digits = [math.prod(counts[k + 1 :]) for k in range(len(counts))]
+    weights = torch.tensor(digits if influences is None else influences, dtype=torch.float64)
+    if weights.shape != top.shape or not ((weights >= 0).all() and 0 < weights.sum() < math.inf):
+        raise ValueError(f"influences takes {len(counts)} numbers, none negative and not all zero")
+    levels = torch.where(torch.tensor(directions) > 0, grid.rules - 1, top + 1 - grid.rules)
+    return ((grid.n_rules - 1) * (levels.double() @ weights) / (top * weights).sum()).round()
+
+
+def _corners(low: float, high: float, n_sets: int) -> Tensor:
+    """Triangles whose feet lie three quarters of the way to the next peaks."""
+    if n_sets < 3 or n_sets % 2 == 0:
+        raise ValueError(f"SMRGT needs an odd number of sets, at least 3, got {n_sets}")
+    if not 0 < high - low < math.inf:
+        raise ValueError(f"a range must be finite and end above its start, got {low} to {high}")
+    peaks = torch.linspace(low, high, n_sets, dtype=torch.float64).unsqueeze(-1)
+    return peaks + 0.75 * (high - low) / (n_sets - 1) * peaks.new_tensor([-1, 0, 1])

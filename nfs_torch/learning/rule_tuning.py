@@ -1,0 +1,116 @@
+"""Tuning only some parts of a fuzzy layer, and keeping its labels in order meanwhile."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.fuzzy import FIS, TSK, FuzzySystem, Membership, Mixed, RuleTable
+from nfs_torch.fuzzy.numerics import choose
+
+PARTS = dict.fromkeys(["inputs", "outputs", "conclusions", "weights"])
+
+_GAP = 0.05  # of their first distance, below which two neighboring centers may not close in
+
+
+def tune_only(layer: FuzzySystem, parts: Iterable[str]) -> None:
+    """Freeze all of a layer but the named parts.
+
+    Args:
+        layer: The layer.
+        parts: Any of ``"inputs"`` and ``"outputs"`` for their sets (or a TSK layer's equations),
+            a Mamdani layer's ``"conclusions"``, and the rules' ``"weights"``.
+
+    Example:
+        >>> from nfs_torch import Mamdani
+        >>> tune_only(layer := Mamdani(2), ["conclusions"])
+        >>> [name for name, p in layer.named_parameters() if p.requires_grad]
+        ['preferences']
+    """
+    parts = [parts] if isinstance(parts, str) else list(parts)
+    for part in parts:
+        choose("part to tune", part, PARTS)
+    table = rule_table(layer)
+    if "weights" in parts and (not isinstance(table, RuleTable) or table.weights is None):
+        raise ValueError("these rules have no weights to tune; build their RuleTable with weights")
+    layer.requires_grad_("outputs" in parts)
+    table.requires_grad_("inputs" in parts)
+    for owner, name, part in ((layer, "preferences", "conclusions"), (table, "weights", "weights")):
+        if (parameter := getattr(owner, name, None)) is not None:
+            parameter.requires_grad_(part in parts)
+
+
+def rule_table(layer: FuzzySystem) -> Any:
+    """The antecedent that holds a layer's sets."""
+    return getattr(layer.antecedent, "inner", layer.antecedent)
+
+
+def families(sets: Membership) -> list[Any]:
+    """The arrays of one family each that make up an array of sets."""
+    return [f for part in sets.parts for f in families(part)] if isinstance(sets, Mixed) else [sets]
+
+
+@torch.no_grad()
+def shift_(sets: Membership, by: Tensor) -> None:
+    """Move each set along its variable, unless its position is frozen."""
+    parts = families(sets)
+    for part, step in zip(
+        parts, by.split([p.extent()[0].shape[-1] for p in parts], -1), strict=True
+    ):
+        position = part.start if hasattr(part, "start") else part.centers
+        if position.requires_grad:
+            position += step if position.ndim == step.ndim else step.unsqueeze(-1)
+
+
+@contextmanager
+def labels_in_order(layer: FuzzySystem) -> Iterator[None]:
+    """While a layer trains, stop each variable's sets from passing one another.
+
+    Before every forward pass, a set that has reached the one above it pushes that one along.
+    """
+    orders = [
+        (number, start, sets.extent()[0].detach()[..., start : start + count].argsort(stable=True))
+        for number, (sets, counts) in enumerate(_shared_sets(layer))
+        for start, count in zip(_starts(counts), counts, strict=True)
+    ]
+    first = [sets.extent()[0].detach().clone() for sets, _ in _shared_sets(layer)]
+
+    @torch.no_grad()
+    def restore(module: Any, _: Any = None) -> None:
+        for number, (sets, _) in enumerate(_shared_sets(module)):
+            centers = sets.extent()[0]
+            steps = torch.zeros_like(centers)
+            for start, order in (each[1:] for each in orders if each[0] == number):
+                ramp = (_GAP * first[number].gather(-1, order + start)).to(centers.device)
+                index = (order + start).to(centers.device).expand(*centers.shape[:-1], -1)
+                level = centers.gather(-1, index) - ramp
+                steps.scatter_(-1, index, level.cummax(-1).values - level)
+            shift_(sets, steps)
+
+    hook = layer.register_forward_pre_hook(restore)
+    try:
+        yield
+    finally:
+        hook.remove()
+    restore(layer)
+
+
+def _shared_sets(layer: Any) -> list[tuple[Membership, list[int]]]:
+    """Each array of shared sets that is being tuned, and how its last axis splits by variable."""
+    table = rule_table(layer)
+    found = [(table.sets, table.n_sets)] if isinstance(table, RuleTable) else []
+    if isinstance(layer, FIS):
+        found += [(s, [n]) for s, n in zip(layer.consequents, layer.counts, strict=True)]
+    elif not isinstance(layer, TSK):
+        found.append((layer.output_sets, [layer.preferences.shape[-2]]))
+    return [
+        (sets, counts)
+        for sets, counts in found
+        if isinstance(sets, nn.Module) and any(p.requires_grad for p in sets.parameters())
+    ]
+
+
+def _starts(counts: list[int]) -> list[int]:
+    return [sum(counts[:k]) for k in range(len(counts))]

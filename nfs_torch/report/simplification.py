@@ -1,0 +1,141 @@
+"""Fewer sets and rules for the same skill."""
+
+import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from nfs_torch.features.samples import Samples, evaluate
+from nfs_torch.formats import describe
+from nfs_torch.formats.building import build
+from nfs_torch.formats.editing import merged, with_rules
+from nfs_torch.formats.rule_base import RuleBase
+from nfs_torch.fuzzy import TSK, FuzzySystem
+from nfs_torch.learning import Gradient
+from nfs_torch.learning.heads import Head
+from nfs_torch.learning.least_squares import ConsequentFit
+from nfs_torch.learning.rule_tuning import labels_in_order, tune_only
+from nfs_torch.metrics import nse
+from nfs_torch.report.explanation import explain
+
+_KEPT = 0.8  # the share of the rules that outlasts each round
+
+
+class Simplified(NamedTuple):
+    """What :func:`simplify` found.
+
+    Attributes:
+        model: A copy of the model with the chosen rules.
+        steps: For each system tried, its ``rules``, ``sets`` and ``validation_nse``, and whether it
+            was ``chosen``. The first is the model as it was.
+    """
+
+    model: Any
+    steps: pd.DataFrame
+
+
+def simplify(
+    model: Any,
+    data: Any,
+    validation: Any = None,
+    *,
+    tolerance: float = 0.01,
+    similarity: float = 0.9,
+) -> Simplified:
+    """Merge near-identical sets, then drop the least used rules and refit, round after round.
+
+    Args:
+        model: A fitted fuzzy forecaster or regressor with a point head. It is not changed.
+        data: For a forecaster, its record, of which the test period is not read. For a regressor,
+            the training ``(X, y)``.
+        validation: For a regressor, held-out ``(X, y)``.
+        tolerance: The smallest system within this of the best validation NSE is chosen.
+        similarity: Sets merge if their intersection is at least this share of their union.
+    """
+    if not (tolerance >= 0 and 0 < similarity <= 1):
+        raise ValueError("tolerance cannot be negative, and similarity must lie in (0, 1]")
+    is_forecaster = hasattr(model, "fleet_")
+    if not is_forecaster and validation is None:
+        raise ValueError("simplifying a regressor needs held-out rows: pass validation=(X, y)")
+    model = copy.deepcopy(model)
+    why = explain(model, data if is_forecaster else data[0])
+    parts: Any = why.parts
+    if type(parts.head) is not Head:
+        raise ValueError("only a regressor or a forecaster with head=point can be simplified")
+    if is_forecaster:
+        table = model.tables(data)[0]
+        predictor = model.fleet_.serving(table)
+        everything = Samples(why.x, torch.from_numpy(predictor.recipe.to_model(why.observed)))
+        masks = [(why.period == k) & everything.y.isfinite().all(1).numpy() for k in (0, 1)]
+        if min(mask.sum() for mask in masks) < 3:
+            raise ValueError("simplifying needs the record's training and validation periods")
+        pairs = [everything.take(torch.from_numpy(mask)) for mask in masks]
+    else:
+        pairs = [Samples(explain(model, X).x, _columns(y)) for X, y in (data, validation)]
+    train, held_out = (Samples(parts.scaling(x), parts.head.standardize(y)) for x, y in pairs)
+
+    def score(layer: FuzzySystem) -> float:
+        simulated = parts.finished(parts.head(evaluate(layer, held_out.x))).numpy()
+        each = zip(parts.in_units(pairs[1].y).numpy().T, simulated.T, strict=True)
+        return float(np.mean([nse(observed=o, simulated=s) for o, s in each]))
+
+    layers = [parts.layer, *_ever_smaller(parts.layer, train, held_out, similarity)]
+    steps = pd.DataFrame(
+        {
+            "rules": [layer.n_rules for layer in layers],
+            "sets": [sum(len(v.terms) for v in describe(layer).inputs) for layer in layers],
+            "validation_nse": list(map(score, layers)),
+        }
+    )
+    good = steps.index[steps["validation_nse"] >= steps["validation_nse"].max() - tolerance]
+    chosen = max(good, default=0)
+    if is_forecaster:
+        predictor.model[-2] = layers[chosen]
+        predictor.calibrate(predictor.windows(table)[0][torch.from_numpy(masks[1])], pairs[1].y)
+    else:
+        model.module_ = model.model_[-2] = layers[chosen]
+    return Simplified(model, steps.assign(chosen=steps.index == chosen))
+
+
+def _ever_smaller(
+    layer: FuzzySystem, train: Samples, held_out: Samples, similarity: float
+) -> list[FuzzySystem]:
+    x: Any = train.x
+    base = describe(layer)
+    if layer.vocabulary is None:  # the labels, now to be kept, get the training range with them
+        ends = zip(x.amin(0).tolist(), x.amax(0).tolist(), strict=True)
+        each = zip(base.inputs, ends, strict=True)
+        base = replace(
+            base, inputs=tuple(replace(v, range=e if e[0] < e[1] else v.range) for v, e in each)
+        )
+    smaller = merged(base, x[:: -(-len(x) // 2000)], similarity)
+    layers = [] if smaller == base else [_refitted(smaller, train, held_out)]
+    latest = layers[0] if layers else build(base)
+    while latest.n_rules > 1:
+        with torch.no_grad():  # weighted to keep a flood rule, which seldom fires but then decides
+            shares = latest.firing_strengths(x)
+            use = (shares.square() * (1 + train.y.square().mean(1, keepdim=True))).sum(0)
+        kept = use.argsort(descending=True, stable=True)[: max(1, int(_KEPT * latest.n_rules))]
+        base = describe(latest)
+        base = with_rules(base, [base.rules[k] for k in kept.sort().values.tolist()])
+        layers.append(latest := _refitted(base, train, held_out))
+    return layers
+
+
+def _refitted(base: RuleBase, train: Any, held_out: Any) -> FuzzySystem:
+    layer = build(base)
+    if isinstance(layer, TSK):
+        ConsequentFit(layer, train, held_out).solve()
+    elif base.defuzzifier not in ("bisector", "mom", "som", "lom"):  # which have no gradient
+        tune_only(layer, ["inputs", "outputs"])
+        with labels_in_order(layer):
+            Gradient(batch_size=512).fit(layer, train, held_out, max_epochs=20, patience=4)
+    return layer.eval()
+
+
+def _columns(y: Any) -> Tensor:
+    return torch.tensor(np.array(y, dtype=np.float64).reshape(len(y), -1))
