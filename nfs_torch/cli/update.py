@@ -74,7 +74,7 @@ class _Run:
 
     def reads(self, path: Path) -> bool:
         own = [self.state, self.folder / MODEL_FILE, self.folder / "config.yaml"]
-        files = (*self.source.data, *self.training.data, *own)
+        files = (*self.source.data, *self.training.data, *map(str, own))
         return path.resolve() in [Path(file).expanduser().resolve() for file in files]
 
     def update(self) -> pd.DataFrame:

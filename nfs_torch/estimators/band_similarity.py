@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from nfs_torch.estimators.base import Regressor, settings
@@ -88,16 +89,22 @@ class BandSimilarityRegressor(Regressor):
 
     def choices(self, X: Any) -> pd.DataFrame:
         """For each row, the ``member`` that predicts (0 is the base) and its ``matches``."""
-        picks, counts = self.module_.choose(_series(self._inputs(X, reset=False)))
+        switch: Any = self.module_
+        picks, counts = switch.choose(self._windows(X))
         return pd.DataFrame({"member": picks.numpy(), "matches": counts.numpy()})
 
     def memory_map(self, X: Any) -> np.ndarray:
         """Whether each row matches each training row."""
-        distances = self.module_.distances(_series(self._inputs(X, reset=False)))
-        return (distances <= self.module_.band).numpy()
+        switch: Any = self.module_
+        return (switch.distances(self._windows(X)) <= switch.band).numpy()
 
     def _raw(self, X: Any) -> Tensor:
-        return evaluate(self.module_, _series(self._inputs(X, reset=False)))
+        windows = self._windows(X)
+        return evaluate(self.module_, windows)
+
+    def _windows(self, X: Any) -> Windows:
+        check_is_fitted(self, "model_")
+        return _series(self._inputs(X, reset=False))
 
     def _holding_order(self, y: Tensor) -> Tensor:
         return torch.arange(len(y)).roll(int(self.validation_fraction * len(y)))

@@ -43,12 +43,12 @@ class EvolvingRegressor(Regressor):
         """Learn more rows. However a stream is cut into calls, the model ends the same."""
         require_counts(warm_up=self.warm_up)
         is_new = not hasattr(self, "model_")
-        rows = self._rows(X, y, is_new)
-        early = rows.take(slice(0)) if is_new else self._early
+        rows: Any = self._rows(X, y, is_new)
+        early: Any = rows.take(slice(0)) if is_new else self._early
         if not is_new and rows.y.shape[1] != (outputs := self.model_[-2].out_features):
             raise ValueError(f"y has {rows.y.shape[1]} columns, but the model has {outputs}")
         if early is not None:
-            x, y = (torch.cat(pair) for pair in zip(early, rows, strict=True))
+            x, y = torch.cat([early.x, rows.x]), torch.cat([early.y, rows.y])
             self._begin(Samples(x[: self.warm_up], y[: self.warm_up]))
             rows = Samples(x[self.warm_up :], y[self.warm_up :])
         if len(rows.y):

@@ -118,7 +118,7 @@ class Stream(nn.Module):
         added = len(record.frame) - len(self.learnt)
         learnt = np.pad(self.learnt, (0, added))
         issued = np.pad(self.issued, ((0, added), (0, 0)), constant_values=np.nan)
-        trained = recipe.at_leads(is_training, rows, False).all(1)
+        trained: Any = recipe.at_leads(is_training, rows, False).all(1)
         memory = self._first_memory(x[trained]) if self.record is None else self.memory
         learnt[rows[trained]] = True
         # A simulation's target arrives with its inputs, and must wait until it has been forecast.

@@ -73,9 +73,7 @@ def memory_map(table: pd.DataFrame) -> Figure:
         flow.set_title(f"The {name}, in the test period")
         intensity.plot(steps["match"])
         link = steps.corr("spearman").iloc[0, 1]
-        intensity.set_title(
-            f"Matches (memory intensity); rank correlation with the above {link:.2f}"
-        )
+        intensity.set_title(f"Memory intensity; rank correlation with the target {link:.2f}")
         cells = counts.loc[name].fillna(0)
         mesh = grid.pcolormesh(
             cells.columns, cells.index, cells, vmin=0, vmax=counts.max().max(), cmap="Blues"

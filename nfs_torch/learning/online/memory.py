@@ -42,7 +42,7 @@ class Memory:
 
     def _tables(self, *names: str) -> list[np.ndarray]:
         """Tables for a loop to change in place. Those unpickled may be read-only."""
-        self.state |= {name: np.require(self.state[name], requirements="CW") for name in names}
+        self.state |= {name: np.require(self.state[name], None, ["C", "W"]) for name in names}
         return [self.state[name] for name in names]
 
 
@@ -99,7 +99,7 @@ class EvolvingRules(Memory):
 
 def as_rows(values: Any) -> np.ndarray:
     """The one array layout for which the loops are compiled."""
-    return np.require(np.asarray(values), np.float64, "CW")
+    return np.require(np.asarray(values), np.float64, ["C", "W"])
 
 
 def with_one(x: Any) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Weighted recursive least squares, and the steps that the evolving loops share."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
-compiled = njit(cache=True, error_model="numpy")
+compiled: Any = njit(cache=True, error_model="numpy")
 
 MAX_TRACE = 1e6  # beyond this, forgetting would only wind up the directions that never vary
 FAINT = 1e-6  # a rule with a smaller share of the output does not learn
