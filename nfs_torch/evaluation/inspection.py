@@ -99,7 +99,8 @@ def inspect_record(forecaster: Forecaster, data: Data, keep: int = 4) -> Inspect
             f"in {count:,} of its rows; models have to extrapolate there."
         )
     if not recipe.plain:
-        _add_dependence(found, [name for name in recipe.lags if name != recipe.target])
+        passed_over = {recipe.target, *recipe.categories}
+        _add_dependence(found, [name for name in recipe.lags if name not in passed_over])
     if table.step:
         _add_annual_checks(found)
     return found
@@ -184,11 +185,15 @@ def _add_annual_checks(found: Inspection) -> None:
         )
         return
     shares = means / means.mean()  # so that no neighbour outweighs the others by its unit
-    for name in map(str, shares):
-        mass = checks.double_mass(shares[name], shares.drop(columns=name).mean(axis=1))
-        found.double_masses[name] = mass
-        if mass.p_value < 0.05:
-            found.notes.append(
-                f"{name} changes against the other columns in {mass.year} (p = {mass.p_value:.2g});"
-                f" its earlier values would match if multiplied by {mass.factor:.3g}."
-            )
+    masses = found.double_masses = {
+        name: checks.double_mass(shares[name], shares.drop(columns=name).mean(axis=1))
+        for name in map(str, shares)
+    }
+    # One faulty gauge bends its neighbours' curves too, so only the largest break is named.
+    if broken := [name for name, mass in masses.items() if mass.p_value < 0.05]:
+        name = max(broken, key=lambda name: abs(masses[name].factor - 1))
+        year, factor, p_value, _ = masses[name]
+        found.notes.append(
+            f"{name} changes against the other columns in {year} (p = {p_value:.2g}); its earlier "
+            f"values would match if multiplied by {factor:.3g}."
+        )

@@ -59,7 +59,8 @@ class Recipe:
         plain: Whether the rows have no order, so that inputs and target share a row.
         steps: The fitted feature steps.
         features: The lags of each column that the steps give.
-        origins: The input column that each feature comes from, if any.
+        origins: The input column that each feature comes from. A mixture of several is its own
+            origin, and a calendar term has none.
         statistics: The training ``mean``, ``low`` and ``high`` of each feature and attribute.
         transform: The scale on which the model learns the target.
     """

@@ -41,11 +41,9 @@ def select(
         raise ValueError(f"select must be one of {', '.join(METHODS)}, got {method!r}")
     if count is not None and (not isinstance(count, int) or count < 1):
         raise ValueError(f"count must be a whole number of 1 or more, got {count!r}")
-    if len(x) <= NEIGHBOURS or x.shape[1] > MAX_CANDIDATES:
-        raise ValueError(
-            f"selection needs over {NEIGHBOURS} complete training rows and at most "
-            f"{MAX_CANDIDATES:,} candidates; got {len(x):,} and {x.shape[1]:,}"
-        )
+    require_few(x.shape[1])
+    if len(x) <= NEIGHBOURS:
+        raise ValueError(f"selection needs over {NEIGHBOURS} complete training rows, got {len(x)}")
     values, names = x.to_numpy(), np.array([name for name, _ in x.columns])
     groups = {name: (names == name).nonzero()[0] for name in dict.fromkeys(names)}
     chosen: Any
@@ -63,6 +61,14 @@ def select(
             pool = np.concatenate([g[best_subset(values[:, g], y)] for g in groups.values()])
         chosen = pool[best_subset(values[:, pool], y, count)]
     return [x.columns[k] for k in chosen]
+
+
+def require_few(candidates: int) -> None:
+    """Refuse more candidates than the limit."""
+    if candidates > MAX_CANDIDATES:
+        raise ValueError(
+            f"{candidates:,} candidate inputs are past the limit of {MAX_CANDIDATES:,}"
+        )
 
 
 def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

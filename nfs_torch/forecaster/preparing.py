@@ -61,6 +61,11 @@ def prepare(asked: "Forecaster", tables: list[Table], model: Any = None) -> Prep
     period = [periods(table, division) for table in tables]
     visible = list(map(without_test_rows, tables, period)) if scheme.purges else tables
     recipe, notes = plan.fit(visible, [labels == TRAIN for labels in period])
+    if plan.plain and asked.ordered is None:
+        notes.append(
+            "The table has no time column, so its target is regressed on the same row's inputs; "
+            "set ordered=true if the rows are steps in time."
+        )
 
     window, front = None if model is None else model.look_back(plan.simulating), None
     reads = getattr(model, "reads", "inputs")
@@ -104,8 +109,9 @@ def _plan_of(asked: "Forecaster", table: Table) -> Plan:
     if plain := is_plain(asked, table):
         if isinstance(table.frame.index, pd.DatetimeIndex):
             raise ValueError("rows with dates are ordered; to ignore the dates, set time=none")
-        timed = asked.horizon != 1, asked.lags != DEFAULT_LAGS, np.size(asked.memory or ())
-        if any(timed) or simulating or asked.known_weather:
+        stores = _memory(asked.memory, simulating)
+        lagged = asked.horizon != 1 or asked.lags != DEFAULT_LAGS
+        if lagged or stores or simulating or asked.known_weather:
             raise ValueError(
                 "the table has no time column, which horizon, lags, memory and mode need; name it "
                 "with time=..., or set ordered=true if the rows are even steps in time"

@@ -30,7 +30,8 @@ class _Mixing(Step):
         after = [(name, given) for name, given in before.items() if name not in self.fitted["used"]]
         for name, (_, weights) in self.fitted["mixtures"].items():
             lags = sorted({lag for old in weights for lag in before[old].lags})
-            after.append((name, Input(lags, before[next(iter(weights))].origin)))
+            origins = {before[old].origin for old in weights}
+            after.append((name, Input(lags, origins.pop() if len(origins) == 1 else name)))
         return distinct(after)
 
     def _learn(self, seen: Seen) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from nfs_torch.features.selection import select
+from nfs_torch.features.selection import require_few, select
 from nfs_torch.features.steps.base import Input, Seen, Step
 
 
@@ -32,6 +32,7 @@ class Select(Step):
         return {name: Input(self.fitted[name], before[name].origin) for name in kept}
 
     def _learn(self, seen: Seen) -> dict[str, Any]:
+        require_few(sum(len(given.lags) for given in seen.inputs.values()))
         own = [name for name, given in seen.inputs.items() if given.origin == seen.target]
         lags: dict[str, list[int]] = {}
         for name, lag in sorted(select(*seen.lagged(), self.method, self.count, own)):
