@@ -18,7 +18,7 @@ _EXPORTS = {
     ],
     "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
     "estimators.band_similarity": ["BandSimilarityRegressor"],
-    "realtime": ["Stream"],
+    "realtime": ["Stream", "combine"],
     "evaluation.backtest": ["backtest"],
     "data": ["load_record", "read_table", "read_tables"],
     "formats": ["load_model", "save_model", "read_fis", "write_fis"],
