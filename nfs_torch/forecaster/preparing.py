@@ -15,7 +15,7 @@ from nfs_torch.features.recipe import Recipe
 from nfs_torch.features.samples import Samples
 from nfs_torch.features.sampling import losses, samples, without_test_rows
 from nfs_torch.features.splits import TRAIN, Periods, Scheme, periods
-from nfs_torch.features.steps import as_steps
+from nfs_torch.features.steps import Select, as_steps
 from nfs_torch.forecaster.predictor import steps_remembered
 from nfs_torch.fuzzy.numerics import choose
 from nfs_torch.learning.heads import flood_threshold
@@ -61,6 +61,9 @@ def prepare(asked: "Forecaster", tables: list[Table], model: Any = None) -> Prep
     period = [periods(table, division) for table in tables]
     visible = list(map(without_test_rows, tables, period)) if scheme.purges else tables
     recipe, notes = plan.fit(visible, [labels == TRAIN for labels in period])
+    if any(isinstance(step, Select) for step in recipe.steps):
+        kept = [recipe.input_name(n, lag) for n, lags in recipe.features.items() for lag in lags]
+        notes.append(f"The selection kept {listed(kept, 20)}.")
     if plan.plain and asked.ordered is None:
         notes.append(
             "The table has no time column, so its target is regressed on the same row's inputs; "

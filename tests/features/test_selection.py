@@ -85,7 +85,9 @@ def test_selection_finds_a_delay_at_the_lead_time(draws, method):
     rain = draws.random(600)
     record = pd.DataFrame({"rain": rain, "Q": np.roll(rain, 4) + draws.normal(0, 0.02, 600)})
     forecaster = Forecaster(None, "Q", ordered=True, horizon=[2], select=Select(method, count=1))
-    assert forecaster.prepare(record).recipe.features == {"rain": [2]}
+    ready = forecaster.prepare(record)
+    assert ready.recipe.features == {"rain": [2]}
+    assert ready.notes == ["The selection kept 'rain(t-2)'."]
 
 
 def test_the_targets_own_lags_are_chosen_by_partial_correlation(draws):

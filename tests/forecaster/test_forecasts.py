@@ -292,3 +292,18 @@ def test_data_that_do_not_suit_the_model_are_refused(river):
             forecaster.predict(data)
     with pytest.raises(ValueError, match="is in cfs"):
         simulation.score(in_units("cfs"))
+
+
+def test_a_series_too_short_to_forecast_does_not_stop_the_others(river):
+    forecaster = Forecaster(TSKRegressor(2, max_epochs=1), "Q", memory=[3], features="wavelet")
+    forecasts, scores = forecaster.fit(river()).evaluate({"long": river(), "short": river(3)})
+    assert set(forecasts["series"]) == set(scores["series"]) == {"long"}
+
+
+def test_irregular_samples_are_taken_in_their_order(river):
+    record = river()
+    waits = np.random.default_rng(0).integers(1, 5000, len(record)).cumsum()
+    uneven = record.set_axis(record.index[0] + pd.to_timedelta(waits, "min"))
+    forecasts = linear(reading={"irregular": True}).fit(uneven).predict(uneven)
+    assert forecasts["simulated"].equals(linear().fit(record).predict(record)["simulated"])
+    assert forecasts["time"].isna().tolist() == [False] * 396 + [True]

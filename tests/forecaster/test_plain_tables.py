@@ -88,3 +88,13 @@ def test_the_commands_train_on_a_plain_table_and_predict_new_rows(plots, tmp_pat
     assert main(["train", "--data", "plots.csv", "--target", "loss", "--out", "run"]) == 0
     assert main(["predict", "run", "--data", "new.csv", "--out", "out.csv"]) == 0
     np.testing.assert_allclose(pd.read_csv("out.csv")["simulated"], plots["loss"][::10], atol=0.05)
+
+
+def test_labels_and_column_names_stay_text_in_a_runs_report(plots, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plots.replace("clay", "<b>clay").rename(columns={"loss": "<i>loss"}).to_csv(
+        "a.csv", index=False
+    )
+    assert main(["train", "--data", "a.csv", "--target", "<i>loss", "--out", "run"]) == 0
+    page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert ("<b>clay" in page, "<i>loss" in page, "&lt;i&gt;loss" in page) == (False, False, True)
