@@ -64,7 +64,9 @@ def run(arguments: argparse.Namespace) -> None:
     behind, flag = _behind(why, row), why.flags.iloc[row]
     if untrained and untrained.regional and arguments.simplify:
         raise ValueError("a regional model cannot be simplified on one of its series")
-    before = untrained and starting_rules(untrained, tables if untrained.regional else table)
+    before = None
+    if untrained is not None:
+        before = starting_rules(untrained, tables if untrained.regional else table)
     simpler = simplify(forecaster, table) if arguments.simplify else None
 
     out = Path(

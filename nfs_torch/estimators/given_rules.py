@@ -1,6 +1,7 @@
 """An expert's rules, fitted into an estimator: matched to its columns and put on its scale."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -83,6 +84,7 @@ def _positions(variables: Sequence[Variable], names: Names, count: int, kind: st
                 "names, they are matched in order"
             )
         return list(range(count))
+    names = [unicodedata.normalize("NFC", " ".join(name.split())) for name in names]
     known = {name: k for each in (identifiers(names), names) for k, name in enumerate(each)}
     positions = [-1] * count
     for number, variable in enumerate(variables):

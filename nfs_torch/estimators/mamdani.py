@@ -1,7 +1,7 @@
 """The Mamdani regressor and classifier."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field
 from typing import Any
 
@@ -47,8 +47,9 @@ class _Mamdani(GridEstimator):
 
     def _build(self, problem: Problem) -> nn.Module:
         if self._has_given_rules:
-            names = getattr(self, "series_names_", (getattr(self, "feature_names_in_", None), None))
-            layer = given_layer(self.rules, problem, *names, self.placement)
+            columns = getattr(self, "feature_names_in_", None)
+            inputs, outputs = getattr(self, "series_names_", (columns, None))
+            layer = given_layer(self.rules, problem, inputs, outputs, self.placement)
         else:
             layer = self._from_data(problem)
         if "weights" in self.tune and rule_table(layer).weights is None:
@@ -60,9 +61,10 @@ class _Mamdani(GridEstimator):
         if not any(parameter.requires_grad for parameter in module.parameters()):
             self.history_ = History(0, torch.tensor(0), torch.empty(0), {})
             return
-        is_local = isinstance(self._learner(), Gradient | Nefcon)  # not a population
-        with labels_in_order(module) if is_local else nullcontext():
-            yield from super()._training(module, problem)
+        yield from super()._training(module, problem)
+
+    def _during(self) -> Callable[[Any], AbstractContextManager]:
+        return labels_in_order if isinstance(self._learner(), Gradient | Nefcon) else nullcontext
 
     @property
     def _has_given_rules(self) -> bool:
@@ -85,7 +87,10 @@ class _Mamdani(GridEstimator):
 
         most: Any = self.max_inputs
         most = self._auto_inputs[problem.is_series] if most == "auto" else most
-        wider = {"antecedent": focused(rules, x, y, most, self.warp), "in_features": x.shape[1]}
+        wider: Any = {
+            "antecedent": focused(rules, x, y, most, self.warp),
+            "in_features": x.shape[1],
+        }
         return Mamdani(**built[0].spec() | wider, conclusions=built[0].conclusions)
 
     def _set_counts(
@@ -101,14 +106,16 @@ class _Mamdani(GridEstimator):
 
 def _with_weights(antecedent: Any) -> Antecedent:
     if isinstance(antecedent, Focus):
-        return Focus(**antecedent.spec() | {"inner": _with_weights(antecedent.inner)})
-    weights = [_START_WEIGHT] * antecedent.n_rules
-    return RuleTable(**RuleTable.spec(antecedent) | {"weights": weights})
+        inner = _with_weights(antecedent.inner)
+        return Focus(inner, antecedent.in_features, antecedent.chosen, antecedent.warp)
+    arguments = RuleTable.spec(antecedent)
+    arguments["weights"] = [_START_WEIGHT] * antecedent.n_rules
+    return RuleTable(**arguments)
 
 
 @settings
 class MamdaniRegressor(WithHead, _Mamdani):
-    """A Mamdani system, whose rules read as words and whose predictions stay near the training range.
+    """A Mamdani system, whose rules read as words. Its predictions stay near the training range.
 
     See :class:`FuzzyEstimator` and :class:`WithHead` for the other settings.
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from nfs_torch.features.scaling import Standardize
 from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.fuzzy.inspection import fuzzy_layers
-from nfs_torch.learning.heads import Head
+from nfs_torch.learning.heads import ClassHead, Head
 
 
 class HiddenRulesError(ValueError):
@@ -44,7 +44,7 @@ class Anatomy:
 
     @classmethod
     def of(cls, model: Any) -> "Anatomy":
-        """Take apart a layer, an estimator, its ``model_``, a forecaster or one of its predictors."""
+        """Take apart a layer, an estimator, its ``model_``, a forecaster or a predictor."""
         model = single_predictor(model)
         if hasattr(model, "recipe"):
             parts, recipe = cls.of(model.model), model.recipe
@@ -75,6 +75,18 @@ class Anatomy:
                 "the data's columns; train model=tsk, anfis or mamdani for rules that do"
             )
         raise HiddenRulesError("this model has no fuzzy rules; train model=tsk, anfis or mamdani")
+
+    def scaled(self, x: Tensor) -> Tensor:
+        """Flat inputs in the user's units as the layer takes them."""
+        x = x if self.scaling is None else self.scaling(x)
+        like = next(self.layer.parameters())
+        return x.to(like.device, torch.promote_types(like.dtype, torch.float32))
+
+    def values(self, x: Tensor) -> Tensor:
+        """The predictions for those before any floor; of a classifier, the classes' scores."""
+        raw = self.layer(self.scaled(x)).to(x)
+        to_units = self.head.scores if isinstance(self.head, ClassHead) else self.head
+        return self.in_units(raw if to_units is None else to_units(raw))
 
     def finished(self, values: Tensor) -> Tensor:
         """The head's values as a forecaster reports them: in the target's units, and floored."""

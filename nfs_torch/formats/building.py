@@ -12,7 +12,7 @@ from nfs_torch.fuzzy.antecedents.focus import Focus
 
 
 def build(base: RuleBase) -> FuzzySystem:
-    """The layer, in float64: a ``TSK`` or a ``Mamdani`` where one can hold it, or else a ``FIS``."""
+    """The layer, in float64: a ``TSK`` or a ``Mamdani`` if one can hold it, or else a ``FIS``."""
     antecedent, sizes = _antecedent(base), (len(base.inputs), len(base.outputs))
     words = {"name": base.name, "inputs": _words(base.inputs), "outputs": _words(base.outputs)}
     ranges = [variable.range for variable in base.outputs]

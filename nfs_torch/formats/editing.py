@@ -35,7 +35,7 @@ def merged(base: RuleBase, rows: torch.Tensor, similarity: float) -> RuleBase:
 
 
 def with_rules(base: RuleBase, rules: Sequence[Rule]) -> RuleBase:
-    """The system with these rules only, and without the sets and equations that none of them uses."""
+    """The system with these rules only, and without input sets or equations that none uses."""
     inputs, given = _used(base.inputs, [rule.conditions for rule in rules])
     outputs, then = base.outputs, [rule.conclusions for rule in rules]
     if base.is_sugeno:

@@ -65,7 +65,8 @@ def _stable_sort(x: Any, *, stable: bool = True, dim: int = -1, descending: bool
     """The exporter lacks it. ONNX's ``TopK`` keeps ties in order."""
     from onnxscript import opset18 as op
 
-    size = op.Gather(op.Shape(x), op.Constant(value_ints=[dim]))
+    axis: Any = op.Constant(value_ints=[dim])
+    size = op.Gather(op.Shape(x), axis)
     return op.TopK(x, size, axis=dim, largest=descending, sorted=True)
 
 

@@ -74,7 +74,7 @@ class RuleBase:
         implication: ``None`` for the semantics of :class:`~nfs_torch.Mamdani`, or ``"min"`` or
             ``"product"`` for MATLAB's.
         defuzzifier: ``"wtaver"`` and ``"wtsum"`` make it a TSK system.
-        fallback: ``"nearest"``, the ``"middle"`` of the output's range, or a number for each output.
+        fallback: ``"nearest"``, the ``"middle"`` of the range, or a number for each output.
     """
 
     inputs: tuple[Variable, ...]

@@ -53,7 +53,7 @@ class _Cursor:
 
 
 def parse_rule(text: str, base: RuleBase, equations: list[list[Term]]) -> Rule:
-    """The rule in a sentence. Its equations, if it has any, are appended to those of each output."""
+    """The rule in a sentence. Any equations that it has are appended to those of each output."""
     cursor = _Cursor(text)
     cursor.need("IF", "IF")
     conditions, conclusions, joints = [0] * len(base.inputs), [0] * len(base.outputs), set()

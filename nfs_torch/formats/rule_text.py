@@ -76,7 +76,7 @@ def parse_rules(path: FilePath, encoding: str = "utf-8") -> RuleBase:
                 if any(found[2] == v.name for group in variables.values() for v in group):
                     raise ValueError(f"{found[2]!r} is declared twice")
                 latest = variables[found[1].lower()]
-                latest.append(_variable(*found.groups()[1:], found[1].lower() == "input"))
+                latest.append(_variable(*found.groups()))
             elif equals and (not latest or (key.lower() in _SETTINGS and " " not in value)):
                 settings[key.lower()] = _setting(key.lower(), value)
             elif equals:
@@ -118,7 +118,7 @@ def _completed(base: RuleBase, equations: list[list[Term]], settings: dict[str, 
     return replace(base, fallback=settings.get("fallback", "middle"))
 
 
-def _variable(name: str, start: str, end: str, labels: str | None, is_input: bool) -> Variable:
+def _variable(kind: str, name: str, start: str, end: str, labels: str | None) -> Variable:
     low, high = numbers(f"{start} {end}")
     if not 0 < high - low < math.inf:
         raise ValueError("a range must be finite and end above its start")
@@ -126,9 +126,9 @@ def _variable(name: str, start: str, end: str, labels: str | None, is_input: boo
     if labels is None:
         return variable
     names = [label.strip() for label in labels.split(",")]
-    sets = Triangular.around(
-        *even_places(*torch.tensor([low, high], dtype=torch.float64), len(names))
-    )
+    ends = torch.tensor([low, high], dtype=torch.float64)
+    sets = Triangular.around(*even_places(ends[0], ends[1], len(names)))
+    is_input = kind.lower() == "input"
     place = torch.arange(len(names))
     sets.open_ends_((place == 0) & is_input, (place == len(names) - 1) & is_input)
     for label, term in zip(names, terms_of(sets)[0], strict=True):

@@ -1,6 +1,7 @@
 """Reading a small text file line by line, and writing a file whole or not at all."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ def numbered_lines(path: FilePath, encoding: str, comments: str) -> list[tuple[i
     if Path(path).stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than {MAX_BYTES // 2**20} MiB, the limit for rules")
     try:
-        text = Path(path).read_text(encoding)
+        text = unicodedata.normalize("NFC", Path(path).read_text(encoding))
     except UnicodeError:
         raise ValueError(f"{path} is not {encoding} text; save it as UTF-8") from None
     if "\0" in text:

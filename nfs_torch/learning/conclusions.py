@@ -80,7 +80,7 @@ def mamdani_from_data(
     # Ten points across the narrowest set.
     widths = ranges.diff().squeeze(-1) / (4 * outputs.extent()[1].detach().amin(-1))
     options.setdefault("points", min(max(101, math.ceil(10 * widths.max() - 1e-6)), _MOST_POINTS))
-    parts = {"output_sets": outputs, "output_range": ranges, "conclusions": conclusions}
+    parts: Any = {"output_sets": outputs, "output_range": ranges, "conclusions": conclusions}
     return Mamdani(x.shape[1], y.shape[1], antecedent=table, **parts, **options)
 
 

@@ -17,14 +17,13 @@ from nfs_torch.forecaster.predictor import FLAGS
 from nfs_torch.formats.anatomy import Anatomy
 from nfs_torch.formats.describing import describe
 from nfs_torch.formats.rule_base import RuleBase
-from nfs_torch.learning.heads import ClassHead
+from nfs_torch.report.attribution import Attribution, attribute
 from nfs_torch.report.wording import rule_in_words
 
 IDLE = 0.05
 """A rule is dead if its share of the firing is below this on every row."""
 
 _SAMPLE_ROWS = 2_000  # enough for an input's importance and for choosing a rule's main conditions
-_CHUNK = 4_096
 
 
 def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
@@ -51,6 +50,8 @@ def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
         x = data.detach() if isinstance(data, Tensor) else torch.tensor(np.array(data, float))
         if x.shape[1:] != (parts.layer.in_features,):
             raise ValueError(f"expected shape (rows, {parts.layer.in_features}), got {(*x.shape,)}")
+        if not len(x):
+            raise ValueError("there are no rows to explain")
     base, index = describe(parts), data.index if isinstance(data, pd.DataFrame) else None
     index = pd.RangeIndex(len(x)) if index is None else index
     return Explanation(
@@ -88,7 +89,7 @@ def _position(names: list[str], output: int | str) -> int:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
-    """Made by :func:`explain`. Each table is computed when first asked for; ``print`` it for a text.
+    """Made by :func:`explain`. Tables are computed when first asked for. It prints as its rules.
 
     Attributes:
         parts: The model.
@@ -113,7 +114,7 @@ class Explanation:
 
     @cached_property
     def rules(self) -> pd.DataFrame:
-        """Each rule in words, its mean share of the firing, the rows it leads, and if it is dead."""
+        """Each rule in words, its mean share of the firing, the rows it leads, and ``dead``."""
         shares, names = self._shares, self._rule_names
         words = [rule_in_words(self, k) for k in range(len(names))]
         table = pd.DataFrame(words, pd.Index(names, name="rule"), ["if", "then"])
@@ -138,29 +139,18 @@ class Explanation:
     @cached_property
     def prediction(self) -> pd.Series:
         """What the model predicts; for a classifier, the score of one class."""
-        return pd.Series(self.predict(self.x).numpy(), self.index, name=self.output_name)
+        return pd.Series(self._attribution.prediction.numpy(), self.index, name=self.output_name)
 
     @cached_property
     def contributions(self) -> pd.DataFrame:
         """Each rule's part of each prediction. The columns sum to the prediction.
 
         A part is the rule's share times its own output. What defuzzification or a transform of
-        the target adds to the sum of those is shared out in the same proportions. The column ``other`` holds a fallback value,
-        or what a floor adds.
+        the target adds to the sum of those is shared out in the same proportions. The column
+        ``other`` holds a fallback value, or what a floor adds.
         """
-        table, shares = self.base.equations(self.output), self._shares
-        unfloored = self._unfloored(self.x)
-        parts = shares.new_empty(shares.shape[1] + 1, len(shares))
-        for start in range(0, len(shares), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            share, own = shares[rows].mT, table[:, -1:]
-            if self.base.is_sugeno:
-                own = torch.addmm(own, table[:, :-1], self.x[rows].mT)
-            part = torch.mul(share, self.parts.in_units(own), out=parts[:-1, rows])
-            part.addcmul_(share, unfloored[rows] - part.sum(0))
-        floored = self._floored(unfloored)
-        parts[-1] = torch.where(self._fired | self._covers, floored - unfloored, floored)
-        return pd.DataFrame(parts.mT.numpy(), self.index, [*self._rule_names, "other"], copy=False)
+        parts = self._attribution.parts.mT.numpy()
+        return pd.DataFrame(parts, self.index, [*self._rule_names, "other"], copy=False)
 
     @cached_property
     def flags(self) -> pd.Series:
@@ -171,9 +161,10 @@ class Explanation:
         codes = torch.zeros(len(self.x), dtype=torch.int8)
         if ranges is not None:
             slack = 1e-9 * ranges.abs().amax(1)  # a store of a constant may round past it
-            beyond = (self.x < ranges[:, 0] - slack) | (self.x > ranges[:, 1] + slack)
-            codes[beyond.any(1)] = FLAGS.index("outside training range")
-        codes[~self._fired] = FLAGS.index("no rule fired")
+            x, low, high = self.x.numpy(), ranges[:, 0] - slack, ranges[:, 1] + slack
+            cells = np.flatnonzero((x < low.numpy()) | (x > high.numpy()))
+            codes[cells // x.shape[1]] = FLAGS.index("outside training range")
+        codes[~self._attribution.fired] = FLAGS.index("no rule fired")
         return pd.Series(pd.Categorical.from_codes(codes.numpy(), FLAGS), self.index, name="flag")
 
     @cached_property
@@ -201,7 +192,7 @@ class Explanation:
             raise ValueError(f"there is no prediction at {row}; the rows run from {span}") from None
 
     def at(self, row: Any) -> pd.DataFrame:
-        """The rules behind one prediction, strongest first. For a forecaster, give the issue time."""
+        """The rules behind one prediction, strongest first. Name it by row or issue time."""
         position = self.position(row)
         table = self.rules[["if", "then"]].reindex(self.contributions.columns, fill_value="")
         table["share"] = self.shares.iloc[position]
@@ -212,14 +203,16 @@ class Explanation:
 
     def predict(self, x: Tensor) -> Tensor:
         """The explained output for any flat inputs in the user's units."""
-        return self._floored(self._unfloored(x))
+        with torch.no_grad():
+            values, floor = self.parts.values(x)[:, self.output], self.parts.floor
+        return values if floor is None else values.clamp_min(floor)
 
     def in_training(self) -> "Explanation":
         """The same for the rows of the training period, if the data hold any."""
         if self.period is None or self.observed is None or not (rows := self.period == 0).any():
             return self
         kept = {"observed": self.observed[rows], "period": self.period[rows]}
-        return replace(self, x=self.x[rows], index=self.index[rows], **kept)  # type: ignore[arg-type]
+        return replace(self, x=self.x[rows], index=self.index[rows], **kept)
 
     @property
     def input_names(self) -> list[str]:
@@ -233,8 +226,9 @@ class Explanation:
 
     @property
     def sample(self) -> Tensor:
-        """At most 2,000 evenly spread rows of ``x``."""
-        return self.x[:: -(-len(self.x) // _SAMPLE_ROWS)]
+        """At most 2,000 evenly spread rows of ``x``; fewer if there are hundreds of inputs."""
+        most = min(_SAMPLE_ROWS, max(32, 10**7 // self.x.shape[1] ** 2))
+        return self.x[:: -(-len(self.x) // most)]
 
     @cached_property
     def deviations(self) -> Tensor:
@@ -258,33 +252,11 @@ class Explanation:
     def _rule_names(self) -> list[str]:
         return [f"rule {k + 1}" for k in range(len(self.base.rules))]
 
-    def _scaled(self, x: Tensor) -> Tensor:
-        x = x if self.parts.scaling is None else self.parts.scaling(x)
-        return x.to(next(self.parts.layer.parameters()).device)
-
-    def _through(self, function: Any, x: Tensor) -> Tensor:
-        """A function of the layer's inputs for all rows, in bounded memory."""
-        with torch.no_grad():
-            return torch.cat([function(self._scaled(rows)).cpu() for rows in x.split(_CHUNK)])
-
-    def _unfloored(self, x: Tensor) -> Tensor:
-        raw, head = self._through(self.parts.layer, x).double(), self.parts.head
-        to_units = head.scores if isinstance(head, ClassHead) else head
-        return self.parts.in_units((raw if to_units is None else to_units(raw))[:, self.output])
-
-    def _floored(self, values: Tensor) -> Tensor:
-        return values if self.parts.floor is None else values.clamp_min(self.parts.floor)
-
-    @property
-    def _covers(self) -> bool:
-        return self.parts.layer.fallback == "nearest"
-
     @cached_property
     def _shares(self) -> Tensor:
-        return self._through(self.parts.layer.firing_strengths, self.x).double()
+        with torch.no_grad():
+            return self.parts.layer.firing_strengths(self.parts.scaled(self.x)).to(self.x)
 
     @cached_property
-    def _fired(self) -> Tensor:
-        if not self.parts.layer.antecedent.may_be_silent:
-            return torch.ones(len(self.x), dtype=torch.bool)
-        return self._through(self.parts.layer.fired, self.x)
+    def _attribution(self) -> Attribution:
+        return attribute(self.parts, self.base, self.x, self.output)

@@ -14,6 +14,7 @@ from nfs_torch.formats import describe
 from nfs_torch.formats.anatomy import HiddenRulesError
 from nfs_torch.formats.rule_base import RuleBase
 from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.learning.rule_tuning import rule_table
 from nfs_torch.report import rule_plots
 from nfs_torch.report.explanation import IDLE, Explanation, explain
 from nfs_torch.report.html import render
@@ -29,8 +30,10 @@ def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
     except HiddenRulesError:
         count = sum(layer.n_rules for layer in fuzzy_layers(forecaster.fleet_.serving(table)))
         return render("hidden_rules.html", name=name, count=count)
+    # Fitting feature steps or a selection again can take as long as the whole run did.
+    is_slow = forecaster.fleet_.serving(table).recipe.steps or forecaster.select
     is_repeatable = forecaster.model is not None and not forecaster.regional
-    before = starting_rules(forecaster, table) if is_repeatable else None
+    before = starting_rules(forecaster, table) if is_repeatable and not is_slow else None
     return rules_section(f"{name}: {table.name}", why, before)
 
 
@@ -64,6 +67,7 @@ def rules_section(title: str, why: Explanation, before: RuleBase | None = None) 
         unshown=rules[~rules["dead"]]["support"].iloc[_MOST_RULES:].tolist(),
         dead=[name.removeprefix("rule ") for name in trained.rules.query("dead").index],
         idle=IDLE,
+        nearest=getattr(rule_table(why.parts.layer), "nearest", None),
         flags={flag: count for flag, count in flags.items() if flag and count},
         stores=_stores(why),
         centers=_centers(trained, shown.index),

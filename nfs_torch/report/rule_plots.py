@@ -59,7 +59,8 @@ def _draw_sets(
         panel.set_xticks(ticks, map(short, ticks))
         panel.minorticks_off()
     scale = panel.xaxis.get_transform()
-    edges = scale.inverted().transform(np.linspace(*scale.transform(np.array([low, high])), 30))
+    left, right = scale.transform(np.array([low, high]))
+    edges = scale.inverted().transform(np.linspace(left, right, 30))
     counts = np.histogram(data[np.isfinite(data)], edges)[0]
     panel.stairs(np.sqrt(counts / max(counts.max(), 1)), edges, fill=True, color="#ececec")
     for k, (term, degrees) in enumerate(zip(variable.terms, variable.degrees(values), strict=True)):
@@ -102,7 +103,7 @@ def activity(why: Explanation, steps: int = 365) -> Figure:
 
 def importance(why: Explanation) -> Figure:
     """The most important inputs."""
-    top = why.importance.head(_MOST_PANELS)[::-1]
+    top = why.importance.head(max(1, min(_MOST_PANELS, (why.importance > 0).sum())))[::-1]
     figure, (panel,) = panels(1, 1, 0.9 + 0.22 * len(top))
     panel.barh(range(len(top)), top.to_numpy(), tick_label=top.index)
     panel.set_xlabel(f"change in {with_unit(why.output_name, why.units)} when shuffled")

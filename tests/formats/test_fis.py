@@ -176,7 +176,9 @@ OPERATORS = {
 @st.composite
 def systems(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    defuzzifier = draw(st.sampled_from(["centroid", "bisector", "mom", "som", "lom", "wtaver", "wtsum"]))
+    defuzzifier = draw(
+        st.sampled_from(["centroid", "bisector", "mom", "som", "lom", "wtaver", "wtsum"])
+    )
     sugeno, width = defuzzifier.startswith("wt"), draw(st.integers(1, 3))
 
     def fuzzy_set():
@@ -367,7 +369,8 @@ def test_fuzzylite_agrees_with_an_exported_model(exported):
 def test_octave_agrees_with_an_exported_model(exported):
     target, x, expected, fired, _ = exported
     np.savetxt(target.with_name("x.txt"), x[fired][:8])
-    script = "pkg load fuzzy-logic-toolkit; printf('%.12g\\n', evalfis(load('x.txt'), readfis('model.fis')))"
+    script = "pkg load fuzzy-logic-toolkit; "
+    script += "printf('%.12g\\n', evalfis(load('x.txt'), readfis('model.fis')))"
     options = {"cwd": target.parent, "capture_output": True, "text": True, "timeout": 60}
     done = subprocess.run(["octave-cli", "-q", "--eval", script], **options)
     if "is not installed" in done.stderr:

@@ -142,5 +142,5 @@ def test_an_exported_forecaster_can_start_another(tmp_path, write, name):
     second = Forecaster(MamdaniRegressor(rules=tmp_path / name, tune=[]), lags=5).fit("fulda")
     ours, theirs = (each.predict("fulda")["simulated"][-50:] for each in (first, second))
     np.testing.assert_allclose(ours, theirs, rtol=1e-6)
-    with pytest.raises(ValueError, match="the rules name .Q"):
+    with pytest.raises(ValueError, match="the rules name 'Q"):
         Forecaster(MamdaniRegressor(rules=tmp_path / name), transform="log").fit("fulda")

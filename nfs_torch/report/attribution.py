@@ -1,0 +1,68 @@
+"""Splitting predictions among rules, in one pass that costs little more than predicting."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nfs_torch.formats.anatomy import Anatomy
+from nfs_torch.formats.rule_base import RuleBase
+from nfs_torch.fuzzy import FIS, FuzzySystem
+from nfs_torch.fuzzy.numerics import fast_exp, kronecker, rows_per_chunk
+from nfs_torch.learning.heads import QuantileHead
+
+
+class Attribution(NamedTuple):
+    """For each row, the prediction, its parts ``(rules + 1, rows)``, and whether any rule fired."""
+
+    prediction: Tensor
+    parts: Tensor
+    fired: Tensor
+
+
+@torch.no_grad()
+def attribute(model: Anatomy, base: RuleBase, x: Tensor, output: int) -> Attribution:
+    """See :attr:`Explanation.contributions`."""
+    layer, table = model.layer, base.equations(output)
+    # NumPy asks for huge pages, without which first touching the result takes most of the time.
+    parts = torch.from_numpy(np.empty((layer.n_rules + 1, len(x))))
+    prediction, fired = x.new_empty(len(x)), torch.ones(len(x), dtype=torch.bool)
+    is_average = _is_weighted_average(model, base)
+    size = rows_per_chunk(x, 4 * max(layer.n_rules, x.shape[1]))
+    for start in range(0, len(x), size):
+        rows = slice(start, start + size)
+        seen = model.scaled(x[rows]).mT.contiguous()
+        shares, part = _shares(layer, seen).to(x), parts[:-1, rows]
+        own = table[:, -1:]
+        if base.is_sugeno:
+            own = torch.addmm(own, table[:, :-1], x[rows].mT)
+        if layer.antecedent.may_be_silent:
+            fired[rows] = layer.antecedent.fired(seen)[0]
+        if is_average:
+            value = torch.mul(shares, own, out=part).sum(0)
+        else:
+            value, own = model.values(x[rows])[:, output], model.in_units(own)
+            mean = (shares * own).sum(0) if base.is_sugeno else own[:, 0] @ shares
+            if layer.fallback != "nearest":
+                shares = shares * fired[rows]
+            torch.mul(shares, own + (value - mean), out=part)
+        prediction[rows] = value if model.floor is None else value.clamp_min(model.floor)
+        parts[-1, rows] = prediction[rows] - value * (fired[rows] | (layer.fallback == "nearest"))
+    return Attribution(prediction, parts, fired)
+
+
+def _is_weighted_average(model: Anatomy, base: RuleBase) -> bool:
+    """Whether the prediction is just the sum of the rules' shares times their own outputs."""
+    operators = base.defuzzifier, base.aggregation
+    bent = model.transform or isinstance(model.head, QuantileHead) or isinstance(model.layer, FIS)
+    is_mean = base.defuzzifier == "wtaver" or operators == ("center_average", "sum")
+    return is_mean and not bent and model.layer.fallback == "nearest"
+
+
+def _shares(layer: FuzzySystem, seen: Tensor) -> Tensor:
+    if layer.antecedent.additive:
+        return kronecker(layer.antecedent.factors(seen))
+    log_strengths = layer.antecedent.covered(seen)  # mostly log(0), on which a softmax is slow
+    strengths = fast_exp(log_strengths - log_strengths.amax(0))
+    return strengths.div_(strengths.sum(0))
