@@ -74,7 +74,7 @@ class _Gaussian(Candidates):
     def __init__(self, model: TSK, x: Tensor, solver: Solver | None) -> None:
         super().__init__(model, x)
         self.solver, self.rules = solver, model.antecedent
-        self.names = {parameter: name for name, parameter in model.named_parameters()}
+        self.names = {id(parameter): name for name, parameter in model.named_parameters()}
         seen = rows = x.double().mT
         if isinstance(self.rules, Focus):
             seen, self.rules = self.rules.view(rows), self.rules.inner
@@ -91,7 +91,7 @@ class _Gaussian(Candidates):
 
     def __call__(self, values: dict[str, Tensor]) -> Tensor:
         def candidate(parameter: Tensor) -> Tensor:
-            return values.get(self.names[parameter], parameter)  # a frozen one is shared
+            return values.get(self.names[id(parameter)], parameter)  # a frozen one is shared
 
         rules: Any = self.rules
         centers = candidate(rules.sets.centers) - self.origin

@@ -125,7 +125,7 @@ class _Search(Procedure):
         if not self.searched:
             raise ValueError("the model has no trainable parameter to search")
         self.center = nn.utils.parameters_to_vector(self.searched.values()).detach()
-        self.outputs = candidates_of(model, self.train.x, self.fit and (self.fit, ridge))
+        self.outputs = candidates_of(model, self.train.x, (self.fit, ridge) if self.fit else None)
         width = model.n_rules if isinstance(model, FuzzySystem) else len(self.center)
         self.chunk = members_per_chunk(train.y, train.rows * width)
         self.swarm = choose("method", settings.method, SWARMS)(

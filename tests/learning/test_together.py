@@ -47,7 +47,7 @@ CASES = {
     "classes": lambda k: TSKClassifier(3),
     "clipped": lambda k: TSKRegressor(4, learner=Gradient("adamw", 0.03 * k, 32, 0.1, 0.3)),
     "mamdani": lambda k: MamdaniRegressor(
-        learner=Gradient(lr=0.003 * k, batch_size=64), placement="even"
+        learner=Gradient(lr=0.003 * k, batch_size=64), validation_fraction=0
     ),
 }
 
@@ -56,7 +56,7 @@ CASES = {
 def test_a_stack_equals_its_members_alone(case, stacks):
     fits = []
     for k in (1, 2, 3):
-        x, y = data(k)
+        x, y = data(0 if case == "mamdani" else k)  # its count of output points follows the data
         model = CASES[case](k).set_params(random_state=k, max_epochs=18, patience=3, device="cpu")
         fits.append((model, x, y > 4 if case == "classes" else y))
     assert fit_together(fits) == [None] * 3

@@ -127,7 +127,7 @@ def test_launchers_give_the_same_ranking(launcher, grid, flags, tmp_path):
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "launching 2 jobs" in done.stderr
+    assert "launching 2 jobs" in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["my run"]
     assert_same_ranking(tmp_path / "my run", grid)
 
