@@ -1,6 +1,5 @@
 """A Mamdani system from data: its sets, its rules and their conclusions."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from nfs_torch.learning.rule_generation import GENERATORS, Partition
 METHODS = dict.fromkeys(["least_squares", *GENERATORS])
 
 _RIDGE = 1e-3  # per row; keeps a rule that seldom fires near the linear model
-_MOST_POINTS = 2001
+_POINTS = (101, 301, 1001)
 
 
 def mamdani_from_data(
@@ -77,9 +76,11 @@ def mamdani_from_data(
     else:
         cells, conclusions = GENERATORS[rules](partition, x, y)
         table = partition.table(cells, tnorm)
-    # Ten points across the narrowest set.
-    widths = ranges.diff().squeeze(-1) / (4 * outputs.extent()[1].detach().amin(-1))
-    options.setdefault("points", min(max(101, math.ceil(10 * widths.max() - 1e-6)), _MOST_POINTS))
+    # Ten points across the narrowest set, in coarse steps so that models of like data can stack.
+    needed = 10 * (ranges.diff().squeeze(-1) / (4 * outputs.extent()[1].amin(-1))).max()
+    is_cheap = options.get("defuzzifier") == "center_average"  # samples its sets once, not by row
+    enough = (count for count in _POINTS if count >= needed and not is_cheap)
+    options.setdefault("points", next(enough, _POINTS[-1]))
     parts: Any = {"output_sets": outputs, "output_range": ranges, "conclusions": conclusions}
     return Mamdani(x.shape[1], y.shape[1], antecedent=table, **parts, **options)
 
