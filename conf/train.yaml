@@ -17,7 +17,7 @@ ordered: null # whether rows are steps in time; null means yes, unless the table
 split: [0.7, 0.15, 0.15] # or the dates on which validation and testing start
 scheme: null # chronological, shuffled, kfold, leave_p, rolling or events; null suits the table
 folds: 5 # blocks, rolling origins or shuffles
-fold: 0 # which one to fit
+fold: 0 # which one to fit, or all for a backtest
 held_out: 2 # blocks that leave_p tests at once
 storms: null # the rain column that marks events; null lets the target mark them
 interval: 0.9

@@ -1,14 +1,16 @@
 """``nfs predict``."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from nfs_torch.cli.source import Source, add_source_arguments
+from nfs_torch.cli.source import LaterSource, add_source_arguments
 from nfs_torch.data import Table, write_csv
 from nfs_torch.features.recipe import Recipe
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,15 +25,10 @@ def run(arguments: argparse.Namespace) -> None:
     """Forecast from every issue time in the data, and print the latest forecasts."""
     forecaster = Forecaster.load(Path(arguments.run).expanduser())
     source = source_for(forecaster, arguments)
-    out = arguments.out and Path(arguments.out).expanduser()
-    if out and out.resolve() in [
-        Path(p).expanduser().resolve() for p in (*source.data, arguments.run)
-    ]:
-        raise ValueError(f"--out would overwrite {out}")
+    out = arguments.out and safe_output(arguments.out, [*source.data, arguments.run])
     tables = source.tables()
     forecasts = forecaster.predict(tables)
     if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
         write_csv(forecasts, out)
     shown = []
     for table in tables:
@@ -49,16 +46,26 @@ def _summary(recipe: Recipe, table: Table, own: pd.DataFrame) -> tuple[pd.DataFr
     """The forecasts worth printing, and a note if some that the user expects are missing."""
     if recipe.plain:
         lost = len(table.frame) - len(own)
-        return own.head(10), [f"{lost:,} rows lack an input and got no prediction."] * (lost > 0)
+        return own.head(10), [f"{lost:,} row(s) lack an input and got no prediction."] * (lost > 0)
     last = table.frame.index[max(0, len(table.frame) - 1 - recipe.ahead)]
     latest = own["issue_time"].max()
     gap = f"No forecast could be issued at {last} for {table.name}: an input has a gap."
     return own[own["issue_time"] == latest], [gap] * bool(latest != last)
 
 
-def source_for(forecaster: Forecaster, arguments: argparse.Namespace) -> Source:
+def safe_output(name: str, read: Iterable[str]) -> Path:
+    """The file that ``--out`` names, unless it is being ``read`` or is part of any run."""
+    out = Path(name).expanduser().resolve()
+    of_run = out.name in RUN_FILES and out.with_name(MODEL_FILE).exists()
+    is_read = out in [Path(path).expanduser().resolve() for path in read]
+    if is_read or (out.exists() and (of_run or out.suffix == ".safetensors")):
+        raise ValueError(f"--out would overwrite {name}")
+    return Path(name).expanduser()
+
+
+def source_for(forecaster: Forecaster, arguments: argparse.Namespace) -> LaterSource:
     """The data to give a saved model, read as its training data were unless flags say otherwise."""
-    source = Source(read=dict(forecaster.reading))
+    source = LaterSource(saved=dict(forecaster.reading))
     if unknown := source.take(arguments):
         raise ValueError(f"{unknown[0]!r} is not a reading option; the saved model is as it is")
     if not source.data:

@@ -8,10 +8,8 @@ from pathlib import Path
 
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results
-from nfs_torch.forecaster.forecaster import MODEL_FILE
+from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
 from nfs_torch.report import write_report
-
-RUN_FILES = ("config.yaml", MODEL_FILE, "predictions.csv", "metrics.csv", "report.html")
 
 
 class RunFolder:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nfs_torch.data import RECORDS, ReadOptions, Table, read_tables
+from nfs_torch.data.later import read_later
 
 READ_OPTIONS = {option.name: str(option.type) for option in fields(ReadOptions)}
 SOURCE_KEYS = ("data", "target", "inputs", "read")
@@ -71,9 +72,21 @@ class Source:
                 raise ValueError(f"{setting!r} is neither a flag nor a key=value setting")
         return [s for s in settings if not self.set(*s.partition("=")[::2])]
 
-    def tables(self) -> list[Table]:
+    def tables(self, **more: Any) -> list[Table]:
         """Read the data."""
-        return read_tables([str(Path(path).expanduser()) for path in self.data], **self.read)
+        paths = [str(Path(path).expanduser()) for path in self.data]
+        return read_tables(paths, **self.read, **more)
+
+
+@dataclass
+class LaterSource(Source):
+    """Data for a saved model. ``saved`` holds its reading options, over which the flags win."""
+
+    saved: dict[str, Any] = field(default_factory=dict)
+
+    def tables(self, **more: Any) -> list[Table]:
+        saved = {key: value for key, value in self.saved.items() if key not in self.read}
+        return read_later(super().tables, saved | more)
 
 
 def _is_setting(text: str) -> bool:

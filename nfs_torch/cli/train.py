@@ -2,11 +2,14 @@
 
 import argparse
 
+import pandas as pd
+
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import Request, add_fitting_arguments, as_yaml, build
-from nfs_torch.cli.terminal import say, show_results
-from nfs_torch.data import Table
+from nfs_torch.cli.terminal import say, show_notes, show_results
+from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import benchmark
+from nfs_torch.evaluation.backtest import backtest
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.learning.learner import resolve_device
 
@@ -16,6 +19,8 @@ add_arguments = add_fitting_arguments
 def run(arguments: argparse.Namespace) -> None:
     """Fit one model, score it beside the references, and write the run folder."""
     request = Request.parse(arguments)
+    if every_fold := request.values.get("fold") == "all":
+        del request.values["fold"]
     config = request.compose()
     name = config["model"]["name"]
     forecaster = build(config, request.source)
@@ -27,6 +32,11 @@ def run(arguments: argparse.Namespace) -> None:
         plain = Request(request.source, {"model": other}, {}).compose()
         own = {key: plain[key] for key in ("model", "features", "select", "transform")}
         models.setdefault(other, build(config | own, request.source))
+    if every_fold:
+        text = as_yaml(config | {"fold": "all"}, request.source)
+        with RunFolder.named(arguments.out, request.source.data, f"{name}-backtest") as folder:
+            _backtest(models, tables, folder, text)
+        return
     with RunFolder.named(arguments.out, request.source.data, name) as folder:
         seeds = [config["seed"]]
         results = benchmark(
@@ -35,6 +45,29 @@ def run(arguments: argparse.Namespace) -> None:
         folder.write(as_yaml(config, request.source), results, name, tables)
     show_results(results)
     print(f"Report: {folder.path / 'report.html'}")
+
+
+def _backtest(
+    models: dict[str, Forecaster], tables: list[Table], folder: RunFolder, config: str
+) -> None:
+    """Refit each model on every fold, and write and print the pooled test forecasts' scores."""
+    results = {}
+    for name, forecaster in models.items():
+        say(name)
+        results[name] = backtest(forecaster, tables, say)
+
+    def gathered(part: str) -> pd.DataFrame:
+        frames = {name: getattr(result, part) for name, result in results.items()}
+        return pd.concat(frames, names=["model"]).reset_index("model")
+
+    with folder.staging() as staged:
+        (staged / "config.yaml").write_text(config, encoding="utf-8")
+        for part in ("predictions", "metrics"):
+            write_csv(gathered(part), staged / f"{part}.csv")
+    show_notes(dict.fromkeys(note for result in results.values() for note in result.notes))
+    print("\nScores on the test rows of all folds:\n")
+    print(gathered("summary").reset_index().to_string(index=False, float_format="{:.4g}".format))
+    print(f"\nForecasts: {folder.path / 'predictions.csv'}")
 
 
 def references(forecaster: Forecaster, tables: list[Table]) -> list[str]:

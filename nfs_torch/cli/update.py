@@ -9,7 +9,7 @@ import pandas as pd
 import yaml
 from filelock import FileLock
 
-from nfs_torch.cli.predict import source_for
+from nfs_torch.cli.predict import safe_output, source_for
 from nfs_torch.cli.source import Source, add_source_arguments
 from nfs_torch.data import RECORDS, write_csv
 from nfs_torch.forecaster import Forecaster
@@ -32,12 +32,11 @@ def run(arguments: argparse.Namespace) -> None:
     folders = {word: Path(word).expanduser() for word in words if word not in arguments.settings}
     if not folders:
         raise ValueError("name a run folder")
-    out = arguments.out and Path(arguments.out).expanduser()
     runs = [_Run(folder, arguments) for folder in folders.values()]
     if len({each.folder.resolve() for each in runs}) < len(runs):
         raise ValueError("a run is named twice")
-    if out and any(each.reads(out) for each in runs):
-        raise ValueError(f"--out would overwrite {out}")
+    read = [file for each in runs for file in (*each.source.data, *each.training.data)]
+    out = arguments.out and safe_output(arguments.out, read)
     with ExitStack() as locks:
         for each in sorted(runs, key=lambda each: each.folder.resolve()):  # or two could deadlock
             each.home.mkdir(exist_ok=True)
@@ -67,15 +66,10 @@ class _Run:
         self.training = Source(config["data"], read=dict(forecaster.reading))
         learner = config["learner"] if isinstance(config.get("learner"), dict) else {}
         self.stream = Stream.of(forecaster, learner.get("forgetting", RLS.forgetting))
-        self.source.read = self.stream.reading | self.source.read
+        self.source.saved = self.stream.reading
         # A model trained anew in this folder starts a state of its own, and the old one stays.
         origin = hashlib.sha256((folder / MODEL_FILE).read_bytes()).hexdigest()[:12]
         self.state = self.home / f"state-{origin}.safetensors"
-
-    def reads(self, path: Path) -> bool:
-        own = [self.state, self.folder / MODEL_FILE, self.folder / "config.yaml"]
-        files = (*self.source.data, *self.training.data, *map(str, own))
-        return path.resolve() in [Path(file).expanduser().resolve() for file in files]
 
     def update(self) -> pd.DataFrame:
         tables, notes, before = self.source.tables(), [], 0

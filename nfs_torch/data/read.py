@@ -23,6 +23,10 @@ from nfs_torch.data.times import take_times
 Source = str | PathLike[str]
 
 
+class NoSeriesError(ValueError):
+    """Gauges were asked for, and the data name none."""
+
+
 def read_table(paths: Source | Sequence[Source], **options: Any) -> Table:
     """Read one series from a file, several files joined on time, or a built-in record.
 
@@ -147,7 +151,7 @@ def assemble(sources: list[dict[str | None, Table]], options: ReadOptions) -> li
     named = (label for source in sources for label in source if label)
     labels: list[str | None] = list(dict.fromkeys(named))
     if options.gauges and not labels:
-        raise ValueError("gauges=... needs a column that names the series; set series=...")
+        raise NoSeriesError("gauges=... needs a column that names the series; set series=...")
     tables = []
     for label in labels or [None]:
         parts = [s[key] for s in sources for key in dict.fromkeys((label, None)) if key in s]

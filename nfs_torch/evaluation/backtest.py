@@ -17,10 +17,12 @@ class Backtest:
     Attributes:
         predictions: The test forecasts of every ``fold``.
         metrics: A row for each fold, series, split and lead time.
+        notes: What was left out of the data in some fold, and why.
     """
 
     predictions: pd.DataFrame
     metrics: pd.DataFrame
+    notes: list[str]
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -57,11 +59,14 @@ def backtest(
     tables = forecaster.tables(data)
     scheme = forecaster.scheme or ("kfold" if forecaster.is_plain(tables) else "rolling")
     template = replace(forecaster, scheme=scheme, fold=0)
-    forecasts, scores = [], []
+    forecasts, scores, notes = [], [], list[str]()
     for fold in range(template.n_folds):
         if progress:
             progress(f"fold {fold + 1} of {template.n_folds}")
-        predicted, scored = replace(template, fold=fold).fit(tables).evaluate(tables)
+        fitted = replace(template, fold=fold).fit(tables)
+        predicted, scored = fitted.evaluate(tables)
+        notes += [note for note in fitted.notes_ if note not in notes]
         forecasts.append(predicted[predicted["split"] == "test"].assign(fold=fold))
         scores.append(scored.assign(fold=fold))
-    return Backtest(pd.concat(forecasts, ignore_index=True), pd.concat(scores, ignore_index=True))
+    predictions, scored = (pd.concat(parts, ignore_index=True) for parts in (forecasts, scores))
+    return Backtest(predictions, scored, notes)

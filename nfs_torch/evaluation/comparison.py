@@ -24,6 +24,7 @@ from nfs_torch.fuzzy.numerics import require_counts
 
 # Forecasters that agree in these see the same information and are scored on the same dates.
 _TASK = "target inputs lags horizon mode known_weather ordered split scheme folds fold held_out"
+_TASK += " storms"
 
 
 def benchmark(

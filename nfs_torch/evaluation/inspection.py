@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from nfs_torch.data import Table
+from nfs_torch.data.read import only
 from nfs_torch.data.table import listed
 from nfs_torch.estimators import TSKRegressor
 from nfs_torch.evaluation.sensitivity import sensitivity
@@ -69,10 +70,10 @@ def inspect_record(forecaster: Forecaster, data: Data, keep: int = 4) -> Inspect
 
     Args:
         forecaster: Gives the target, lags, features, split and model. It is not fitted.
-        data: The record. Of several series, the first is inspected.
+        data: The record. It must hold one series.
         keep: The most inputs that mutual information and the Gamma test may choose.
     """
-    table, *others = forecaster.tables(data)
+    table = only(forecaster.tables(data))
     model = TSKRegressor() if forecaster.model is None else forecaster.model
     if model.look_back(False) is not None:
         raise ValueError("inputs are ranked with a model of flat rows, such as tsk or linear")
@@ -90,8 +91,6 @@ def inspect_record(forecaster: Forecaster, data: Data, keep: int = 4) -> Inspect
         checks.suspects(table.frame, not recipe.plain),
         [*table.notes, *ready.notes],
     )
-    if others:
-        found.notes.append(f"This is {table.name!r} alone; choose another series with gauges=...")
     low, high = splits.loc[TRAIN, "min"], splits.loc[TRAIN, "max"]
     if count := int(((observed < low) | (observed > high))[period == TEST].sum()):
         found.notes.append(

@@ -53,7 +53,10 @@ class Results:
         ``fit_seconds`` is for one seed and all series.
         """
         shown = self.metrics[self.metrics["split"] == self.split]
-        board = shown.groupby("model")[_SHOWN].mean().sort_values("nse", ascending=False)
+        board = shown.groupby("model")[_SHOWN].mean()
+        board = board.sort_values(
+            ["nse", "rmse"], ascending=[False, True]
+        )  # a dry river has no NSE
         held_out = self.metrics[self.metrics["split"] == "validation"]
         board.insert(
             1, "nse_sd", shown.groupby(["model", "seed"])["nse"].mean().groupby("model").std()

@@ -87,6 +87,14 @@ class Recipe:
         return [*self.features, *self.attributes]
 
     @property
+    def needed(self) -> list[str]:
+        """The input columns that new data must hold: all but those that a selection dropped."""
+        origins = {origin for origin in self.origins.values() if origin}
+        if not origins or not origins <= set(self.lags):  # a mixture may hold any of them
+            return list(self.lags)
+        return [name for name in self.lags if name in origins or name == self.target]
+
+    @property
     def reach(self) -> int:
         """How many earlier rows a feature's value depends on."""
         return sum(step.reach for step in self.steps)
@@ -124,10 +132,19 @@ class Recipe:
         return [self.target if self.plain else at_time(self.target, lead) for lead in self.leads]
 
     def sources(self, table: Table) -> dict[str, np.ndarray]:
-        """The input columns as they are known at each row, with their gaps."""
+        """The input columns as they are known at each row, with their gaps.
+
+        One that is absent and not ``needed`` stands at its training mean.
+        """
         if not _same_step(table.step, self.step) and len(table.frame) > 1:
             raise ValueError(f"the data have the step {table.step}, but the model has {self.step}")
-        return {name: shifted(self._column(table, name), self._shift(name)) for name in self.lags}
+        needed = set(self.needed)
+        return {
+            name: shifted(self._column(table, name), self._shift(name))
+            if name in needed or _holds(table, self.categories.get(name, [name])[0])
+            else np.full(len(table.frame), self.means[name])
+            for name in self.lags
+        }
 
     def filled(self, sources: dict[str, np.ndarray], index: pd.Index) -> pd.DataFrame:
         """What the first step reads: the ``sources`` with the training mean in their gaps."""
@@ -181,8 +198,7 @@ class Recipe:
 
     def observed(self, table: Table) -> np.ndarray:
         """The target column; all NaN if the table has none, as a simulation's need not."""
-        names = {fold(part) for name in table.frame for part in (name, split_unit(str(name))[0])}
-        if self.target not in self.lags and fold(self.target) not in names:
+        if self.target not in self.lags and not _holds(table, self.target):
             return np.full(len(table.frame), np.nan)
         return self._column(table, self.target)
 
@@ -240,6 +256,11 @@ def numbers_of(table: Table, name: str) -> np.ndarray:
 def all_known(sources: dict[str, np.ndarray]) -> np.ndarray:
     """For each row, whether no column has a gap."""
     return ~np.any([np.isnan(x) for x in sources.values()], 0)
+
+
+def _holds(table: Table, name: str) -> bool:
+    known = {fold(part) for column in table.frame for part in (column, split_unit(str(column))[0])}
+    return fold(name) in known
 
 
 def _at_any_lag(marks: dict[str, np.ndarray], lags: dict[str, list[int]], before: bool) -> Any:

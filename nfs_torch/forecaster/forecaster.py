@@ -6,12 +6,14 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
 from nfs_torch.data import Table, as_tables, read_tables
+from nfs_torch.data.later import read_later
 from nfs_torch.features.planning import DEFAULT_LAGS, Lags
 from nfs_torch.features.splits import SPLITS, UNUSED
 from nfs_torch.forecaster.predictor import FLAGS, Fleet, Forecasts, Predictor
@@ -21,10 +23,24 @@ from nfs_torch.formats import load_model, save_model
 from nfs_torch.fuzzy.inspection import NoRuleFiredWarning, fuzzy_layers
 
 MODEL_FILE = "model.safetensors"
+RUN_FILES = ("config.yaml", MODEL_FILE, "predictions.csv", "metrics.csv", "report.html")
 
 Data = Any
 """A data frame, a file or folder, a built-in record's name, a ``Table``, a list of those, or a
 mapping from the names of series to data frames."""
+
+
+def tables_of(data: Data, **reading: Any) -> list[Table]:
+    """The data as one table for each series, read with these options."""
+    if isinstance(data, Mapping):
+        return [replace(t, name=str(key)) for key in data for t in tables_of(data[key], **reading)]
+    items = list(data) if isinstance(data, list | tuple) else [data]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        return read_tables(items, **reading)
+    tables = [table for item in items for table in as_tables(item, **reading)]
+    if len({table.name for table in tables}) < len(tables):
+        tables = [replace(t, name=f"{t.name} {k}") for k, t in enumerate(tables, 1)]
+    return tables
 
 
 @dataclass(eq=False)
@@ -114,19 +130,20 @@ class Forecaster:
             raise ValueError(f"interval must lie above 0 and at most at 0.99, got {self.interval}")
         tables = self.tables(data)
         groups = [tables] if self.regional else [[table] for table in tables]
-        notes = [note for table in tables for note in table.notes]
+        notes = _by_series({table.name: table.notes for table in tables})
+        found: dict[str, list[str]] = {group[0].name: [] for group in groups}
         predictors = []
         for number, group in enumerate(groups):
             own = dict(schedule)
             if len(groups) > 1 and schedule.get("checkpoint"):
                 own["checkpoint"] = f"{schedule['checkpoint']}.{number}"
             try:
-                predictors.append(self._fit_one(group, notes, own))
+                predictors.append(self._fit_one(group, found[group[0].name], own))
             except ValueError as error:
                 if len(groups) == 1:
                     raise
                 raise ValueError(f"series {group[0].name!r}: {error}") from error
-        self.notes_ = list(dict.fromkeys(notes))
+        self.notes_ = list(dict.fromkeys(notes + _by_series(found)))
         names = [group[0].name for group in groups]
         self.fleet_ = Fleet(predictors, names, self.reading, self.notes_).eval()
         return self
@@ -174,15 +191,7 @@ class Forecaster:
 
     def tables(self, data: Data) -> list[Table]:
         """The data as one table for each series."""
-        if isinstance(data, Mapping):
-            return [replace(t, name=str(key)) for key in data for t in self.tables(data[key])]
-        items = list(data) if isinstance(data, list | tuple) else [data]
-        if all(isinstance(item, str | os.PathLike) for item in items):
-            return read_tables(items, **self.reading)
-        tables = [table for item in items for table in as_tables(item, **self.reading)]
-        if len({table.name for table in tables}) < len(tables):
-            tables = [replace(t, name=f"{t.name} {k}") for k, t in enumerate(tables, 1)]
-        return tables
+        return tables_of(data, **self.reading)
 
     def is_plain(self, data: Data) -> bool:
         """Whether the data count as a plain table, whose rows have no order."""
@@ -204,13 +213,14 @@ class Forecaster:
 
     def _forecast(self, data: Data) -> list[tuple[Predictor, Table, Forecasts]]:
         fleet = self._fleet()
-        pairs = [(fleet.serving(table), table) for table in self.tables(data)]
+        tables = read_later(partial(tables_of, data), self.reading)
+        pairs = [(fleet.serving(table), table) for table in tables]
         each = [(predictor, table, predictor.forecast(table)) for predictor, table in pairs]
         if not any(len(forecasts.rows) for _, _, forecasts in each):
             recipe = pairs[0][0].recipe
             raise ValueError(
                 f"no forecast can be issued: it takes {1 + recipe.longest_lag} "
-                f"steps in a row with no gap in {', '.join(recipe.lags)}"
+                f"steps in a row with no gap in {', '.join(recipe.needed)}"
             )
         return each
 
@@ -239,3 +249,12 @@ class Forecaster:
         predictor = Predictor(recipe, *parts, ready.periods, fit_seconds=seconds)
         predictor.calibrate(*ready.validation)  # type: ignore[arg-type]
         return predictor
+
+
+def _by_series(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """The notes of all series. One that does not hold for all says whose it is."""
+    return [
+        note if all(note in other for other in notes.values()) else f"{name}: {note}"
+        for name, own in notes.items()
+        for note in own
+    ]

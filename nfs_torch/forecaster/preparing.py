@@ -86,6 +86,11 @@ def prepare(asked: "Forecaster", tables: list[Table], model: Any = None) -> Prep
         for table, labels in zip(tables, period, strict=True)
     )
     targets = torch.from_numpy(recipe.to_units(train.y.numpy()))
+    if np.nanmin(targets) == np.nanmax(targets):
+        notes.append(
+            f"{recipe.target!r} is {np.nanmin(targets):g} throughout the training period, so a "
+            "model has nothing to learn; check the column, or move the split."
+        )
     threshold = flood_threshold(targets, getattr(model, "threshold", None))
     floor, notes = None if lowest < 0 else 0.0, notes + losses(recipe, tables)
     return Prepared(recipe, division, train, validation, front, window, floor, threshold, notes)

@@ -21,7 +21,7 @@ def joined(record: Table | None, new: Table, recipe: Recipe) -> tuple[Table, lis
     """
     if recipe.step is None or not isinstance(new.frame.index, pd.DatetimeIndex):
         raise ValueError("real time needs dated rows on a regular step")
-    names = dict.fromkeys([*recipe.lags, recipe.target])
+    names = dict.fromkeys([*recipe.needed, recipe.target])
     columns = {name: replace(recipe, target=name, lags={}).observed(new) for name in names}
     given = pd.DataFrame(columns, new.frame.index).dropna(how="all")
     if given.empty:

@@ -3,6 +3,7 @@
 import copy
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.data import Table
+from nfs_torch.data.later import read_later
 from nfs_torch.features.samples import evaluate
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.forecaster.forecaster import Data
+from nfs_torch.forecaster.forecaster import Data, tables_of
 from nfs_torch.forecaster.predictor import Fleet, Forecasts, Predictor
 from nfs_torch.forecaster.scoring import score_forecasts
 from nfs_torch.formats import load_model, save_model
@@ -102,7 +104,7 @@ class Stream(nn.Module):
 
     def update(self, data: Data) -> Self:
         """Take new readings, which may overlap the old ones. A refusal changes nothing."""
-        tables = Forecaster(reading=self.reading).tables(data)
+        tables = read_later(partial(tables_of, data), self.reading)
         if len(tables) != 1:
             raise ValueError(f"a stream takes one series, and the data hold {len(tables)}")
         predictor, recipe = self.predictor, self.predictor.recipe

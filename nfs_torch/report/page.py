@@ -57,7 +57,7 @@ def write_report(
         page = render(
             "report.html",
             title=f"{label}: {tables[0].name if len(tables) == 1 else f'{len(tables)} series'}",
-            summary=f"Predicted from {', '.join(recipe.lags)}."
+            summary=f"Predicted from {', '.join(recipe.needed)}."
             + f" Periods: {'; '.join(periods)}." * (not recipe.plain),
             results=results,
             kept=kept,

@@ -20,6 +20,7 @@ def leaderboard_text(results: Results) -> pd.DataFrame:
         return board[name].map(lambda value: number(value, pattern))
 
     gap = column("gap_low", "+.3f") + " to " + column("gap_high", "+.3f")
+    gap = gap.replace("- to -", "-")
     gap.iloc[0] = "best"
     columns = {
         "model": board.index,

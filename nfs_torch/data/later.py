@@ -1,0 +1,53 @@
+"""Reading data for a fitted model, which need not be saved the way its training data were."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from nfs_torch.data.read import NoSeriesError
+from nfs_torch.data.table import Table
+
+# These describe one file. The others, such as the step or a code for gaps, describe the record.
+_OF_THE_FILE = "time date_format separator decimal encoding header sheet order series"
+# In a file of another kind, these would change the values without any refusal.
+_SILENT = {"decimal": (",", "."), "order": ("swap", "sort")}
+
+
+def read_later(read: Callable[..., list[Table]], saved: Mapping[str, Any]) -> list[Table]:
+    """Read with the training data's options, less those that the new data do not fit.
+
+    Args:
+        read: Reads the data, given options as keywords.
+        saved: The options of the training data.
+    """
+    lasting = {key: value for key, value in saved.items() if key not in _OF_THE_FILE.split()}
+    try:
+        tables = _read(read, saved)
+    except ValueError:
+        with suppress(ValueError):
+            if lasting != saved:
+                return _read(read, lasting)
+        raise
+    for key, (risky, other) in _SILENT.items():
+        if saved.get(key) == risky and _differ(tables, read, {**saved, key: None}):
+            raise ValueError(
+                f"the training data needed {key}={risky!r}, and these data read differently "
+                f"with and without it; set {key}={risky!r} or {key}={other!r}"
+            )
+    return tables
+
+
+def _read(read: Callable[..., list[Table]], options: Mapping[str, Any]) -> list[Table]:
+    """Data that name no gauge are the model's own; those that name only others are refused."""
+    try:
+        return read(**options)
+    except NoSeriesError:
+        return read(**{**options, "gauges": None})
+
+
+def _differ(tables: list[Table], read: Callable[..., list[Table]], options: dict[str, Any]) -> bool:
+    try:
+        others = _read(read, options)
+    except ValueError:
+        return False
+    return not all(a.frame.equals(b.frame) for a, b in zip(tables, others, strict=True))

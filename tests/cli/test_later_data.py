@@ -1,0 +1,110 @@
+"""New data for a saved run, backtests, and records that have little to say."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nfs_torch import Forecaster, GSETSKRegressor, LinearRegressor, Persistence, load_record
+from nfs_torch.cli import main
+from nfs_torch.evaluation import benchmark
+from nfs_torch.features.steps import Select
+from nfs_torch.realtime import Stream
+
+RECORD = load_record("fulda").frame[["Prec", "tmean", "Q"]][:400]
+GERMAN = {"separator": ";", "decimal": ",", "date_format": "%d.%m.%Y", "time": "Datum"}
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NFS_TRACEBACK", raising=False)
+
+
+def nfs(command):
+    return main(command.split())
+
+
+def linear(**settings):
+    return Forecaster(LinearRegressor(), "Q", **settings)
+
+
+def in_german(frame, name):
+    frame.rename_axis("Datum").to_csv(name, sep=";", decimal=",", date_format="%d.%m.%Y")
+    return name
+
+
+def test_new_data_may_be_saved_in_another_way():
+    fitted = linear(reading=GERMAN).fit(in_german(RECORD, "old.csv"))
+    new = RECORD["1980-01-01":"1980-01-09"]
+    new.iloc[:, ::-1].to_csv("iso.csv")
+    expected = linear().fit(RECORD).predict(new)["simulated"].to_numpy()
+    fitted.save("model.safetensors")
+    for data in (in_german(new, "new.csv"), "iso.csv"):
+        assert fitted.predict(data)["simulated"].to_numpy() == pytest.approx(expected)
+        assert nfs(f"predict model.safetensors --data {data} --out out.csv") == 0
+        assert pd.read_csv("out.csv")["simulated"].to_numpy() == pytest.approx(expected)
+    assert fitted.predict(new)["simulated"].to_numpy() == pytest.approx(expected)
+
+
+def test_a_saved_decimal_comma_never_multiplies_by_a_thousand(capsys):
+    linear(reading={"decimal": ","}).fit(in_german(RECORD, "old.csv")).save("model.safetensors")
+    (RECORD[-9:] * 0 + 27.125).to_csv("new.csv")
+    assert nfs("predict model.safetensors --data new.csv") == 1
+    assert "decimal='.'" in capsys.readouterr().err
+    assert nfs("predict model.safetensors --data new.csv --decimal . --out out.csv") == 0
+    assert pd.read_csv("out.csv")["observed"][0] == 27.125
+
+
+def test_a_gauges_model_takes_unlabelled_data_but_not_another_gauges():
+    both = pd.concat([RECORD.assign(station="a"), RECORD.assign(station="b")])
+    fitted = linear(reading={"gauges": ["a"]}).fit(both)
+    assert len(fitted.predict(RECORD)) == 397
+    with pytest.raises(ValueError, match="names 'a'"):
+        fitted.predict(RECORD.assign(station="b"))
+
+
+@pytest.mark.parametrize("command", ["predict", "update"])
+def test_out_never_replaces_a_file_of_the_run(command, tmp_path):
+    RECORD.to_csv("gauge.csv")
+    assert nfs("train --data gauge.csv --target Q model=gsetsk --out run") == 0
+    before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
+    for path in before:
+        assert nfs(f"{command} run --data gauge.csv --out {path}") == 1
+    assert before == {path: path.read_bytes() for path in before}
+
+
+def test_new_data_need_only_the_selected_columns():
+    noisy = RECORD.assign(noise=np.random.default_rng(0).normal(size=400))
+    fitted = Forecaster(GSETSKRegressor(), "Q", select=Select("mi", count=2)).fit(noisy)
+    kept = noisy[fitted.fleet_.predictors[0].recipe.needed]
+    assert "noise" not in kept
+    pd.testing.assert_frame_equal(fitted.predict(kept), fitted.predict(noisy))
+    fewer, whole = (Stream.of(fitted).update(noisy[:390]).update(f[390:]) for f in (kept, noisy))
+    pd.testing.assert_frame_equal(fewer.forecasts(), whole.forecasts())
+
+
+def test_a_backtest_forecasts_every_row_once():
+    RECORD.to_csv("gauge.csv")
+    assert nfs("train --data gauge.csv --target Q model=linear scheme=kfold fold=all --out a") == 0
+    rows = pd.read_csv("a/predictions.csv").query("model == 'persistence'")
+    assert rows["simulated"].to_numpy() == pytest.approx(RECORD["Q"][3:-1].to_numpy())
+    assert set(rows["fold"]) == set(range(5))
+    assert nfs("train --config a/config.yaml --out b") == 0
+    assert pd.read_csv("b/predictions.csv").equals(pd.read_csv("a/predictions.csv"))
+
+
+def test_inspect_asks_which_series(capsys):
+    pd.concat([RECORD.assign(station="a"), RECORD.assign(station="b")]).to_csv("long.csv")
+    assert nfs("inspect --data long.csv --target Q") == 1
+    assert "'a', 'b'; choose one with gauges" in capsys.readouterr().err
+
+
+def test_a_dry_test_period_is_ranked_by_error():
+    dry = RECORD.assign(Q=RECORD["Q"].where(np.arange(400) < 270, 0))
+    models = {"linear": linear(), "persistence": Forecaster(Persistence(), "Q")}
+    assert benchmark(models, dry, 1).leaderboard.index[0] == "persistence"
+
+
+def test_notes_name_their_series_and_a_constant_target():
+    (note,) = linear().fit({"wet": RECORD, "dry": RECORD.assign(Q=0.0)}).notes_
+    assert note.startswith("dry: 'Q' is 0 throughout the training period")
