@@ -103,6 +103,7 @@ class Estimator(BaseEstimator):
                 {"seed": seed} | schedule,
                 scaling,
             )
+            del train, validation, flat  # on a large table, the unscaled copy is worth freeing
             self.module_ = self._fit_module(problem).eval()
         self.model_ = nn.Sequential(*stages, self.module_.double(), head).eval()
         return self

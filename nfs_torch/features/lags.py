@@ -17,7 +17,7 @@ _REACH = 6  # a store's window spans at least this many of its starting time con
 def is_skewed(x: Tensor) -> Tensor:
     """Whether each column of ``(rows, columns)`` has a skewness above 1."""
     mean, deviation = moments(x)
-    return ((x - mean) / deviation).pow(3).mean(0) > 1
+    return (x - mean).div_(deviation).pow_(3).mean(0) > 1
 
 
 class Lagged(nn.Module):

@@ -94,6 +94,8 @@ class Samples(NamedTuple):
 
 def evaluate(model: torch.nn.Module, x: Inputs, batch_size: int = 8192) -> Tensor:
     """A model's output for all rows, without a gradient and in bounded memory."""
+    if isinstance(model, torch.nn.Sequential) and not len(model) and isinstance(x, Tensor):
+        return x.detach()
     starts = range(0, max(len(x), 1), batch_size)
     with torch.no_grad():
         if getattr(model, "stack_size", None):  # its data may have the stack's axis first

@@ -14,8 +14,9 @@ def moments(x: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     A column that is constant up to rounding gets a deviation of its own size (1 if it is zero),
     so that rounding noise is not blown up and a change of unit changes nothing.
     """
-    mean = x.nanmean(dim, keepdim=True)
-    deviation = (x - mean).square().nanmean(dim, keepdim=True).sqrt()
+    count = (x == x).count_nonzero(dim).unsqueeze(dim)  # nanmean counts through a copy in int64
+    mean = x.nansum(dim, keepdim=True) / count
+    deviation = ((x - mean).square_().nansum(dim, keepdim=True) / count).sqrt()
     size = mean.abs()
     flat = ~(deviation > 8 * torch.finfo(x.dtype).eps * size)
     deviation = torch.where(flat, size + (size == 0), deviation)

@@ -1,7 +1,7 @@
 """A linear model, and a TSK system's consequents, by regularised least squares."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -63,16 +63,18 @@ class LinearFit:
         self.basis = torch.nn.functional.pad(1 / deviation, (0, 1), value=1.0).diag_embed()
         self.basis[..., :-1, -1] = -mean / deviation
         terms = self.terms(self.x, self.basis)
-        self._risk = terms.square().sum(-2)
+        self._risk = torch.linalg.vector_norm(terms, dim=-2)
         offset = y.mean(-1, keepdim=True)
         terms[..., -1, :] = _FREE_INTERCEPT
         free = self.basis.clone()
         free[..., -1, :] *= _FREE_INTERCEPT
         terms, y = self.scaled(terms), self.scaled(y - offset)
-        held_out: Any = self.held_out and (
-            [self.scaled(self.terms(self.held_out[0], free), held_out=True)],
-            self.scaled(self.held_out[1] - offset, held_out=True),
-        )
+        held_out = None
+        if self.held_out:
+            x, observed = self.held_out
+            parts = self.terms(x, free), observed - offset
+            inputs, targets = self.sampled(parts, free.shape[-1])
+            held_out = [inputs], targets
         solution, self.ridge = self.solve(lambda rows: [take_rows(terms, rows)], y, ridge, held_out)
         self.coefficients = free.mT @ solution
         self.coefficients[..., -1, :] += offset[..., 0]
@@ -82,6 +84,16 @@ class LinearFit:
         """Values ``(*, K, rows)`` times the roots of their rows' weights."""
         scales = self.scales and self.scales[held_out]
         return values if scales is None else values * scales
+
+    def sampled(self, held_out: Sequence[Tensor], unknowns: int) -> list[Tensor]:
+        """Weighted values of as many evenly spaced held-out rows as choosing a ridge can afford."""
+        stride = self.stride(unknowns)
+        return [self.scaled(part, held_out=True)[..., ::stride] for part in held_out]
+
+    def stride(self, unknowns: int) -> int:
+        """The spacing of those rows."""
+        assert self.held_out
+        return math.ceil(self.held_out[0].shape[-1] / exact_rows(unknowns))
 
     def terms(self, x: Tensor, basis: Tensor) -> Tensor:
         """The linear functions in the rows of ``basis``, at ``x (inputs, rows)``."""
@@ -186,16 +198,11 @@ class ConsequentFit:
         """Write the layer's coefficients and return the ridge, which is chosen if not given."""
         linear, held_out = self.linear, None
         if ridge is None and linear.held_out:
-            stride = math.ceil(linear.held_out[0].shape[-1] / exact_rows(self.unknowns))
             x, y = linear.held_out
-            terms, residual = (
-                linear.scaled(part, held_out=True)[..., ::stride]
-                for part in (
-                    linear.terms(x, self._basis),
-                    y - linear.terms(x, linear.coefficients.mT),
-                )
-            )
-            held_out = [*self.layer.strength_factors(x[..., ::stride]), terms], residual
+            parts = linear.terms(x, self._basis), y - linear.terms(x, linear.coefficients.mT)
+            terms, residual = linear.sampled(parts, self.unknowns)
+            strengths = self.layer.strength_factors(x[..., :: linear.stride(self.unknowns)])
+            held_out = [*strengths, terms], residual
         solution, ridge = linear.solve(self._design, linear.residual, ridge, held_out)
         local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT.flatten(-3, -2) @ self._basis
         local = local.unflatten(-2, (self.layer.n_rules, -1))

@@ -73,6 +73,7 @@ def train_model(
             # Lightning answers Ctrl-C by ignoring further ones and ending the interpreter.
             signal.signal(signal.SIGINT, interrupt)
             raise KeyboardInterrupt from None
+    del run.procedure  # Lightning's reference cycles would keep its copies of the data alive
     if not getattr(model, "stack_size", None):  # in a stack, one failure must spoil no other
         require_finite(model)
     return run.history
