@@ -10,20 +10,29 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
-    "learning": ["Gradient", "Hybrid", "Population", "RLS", "cluster_rules", "grid_rules"],
+    "data": ["load_record", "read_table", "read_tables"],
+    "learning": ["RLS", "Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
+    "formats": [
+        "load_model", "read_fis", "read_rules", "save_model", "write_fis", "write_onnx",
+        "write_rules",
+    ],
     "estimators": [
         "ANFISClassifier", "ANFISRegressor", "MamdaniClassifier", "MamdaniRegressor",
         "TSKClassifier", "TSKRegressor", "ARIMA", "BoostedTreesRegressor", "GPRRegressor",
         "LinearRegressor", "NetworkRegressor", "Persistence", "SVRRegressor", "SeasonalMean",
     ],
-    "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
     "estimators.band_similarity": ["BandSimilarityRegressor"],
-    "realtime": ["Stream", "combine"],
-    "evaluation.backtest": ["backtest"],
-    "data": ["load_record", "read_table", "read_tables"],
-    "formats": ["load_model", "save_model", "read_fis", "write_fis"],
+    "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
+    "estimators.together": ["fit_together"],
     "forecaster": ["Forecaster"],
+    "realtime": ["Stream", "combine"],
     "evaluation": ["benchmark"],
+    "evaluation.backtest": ["backtest"],
+    "evaluation.inspection": ["inspect_record"],
+    "evaluation.sweep": ["Trial", "sweep"],
+    "evaluation.sweep_tuning": ["tune"],
+    "report.explanation": ["explain"],
+    "report.simplification": ["simplify"],
 }  # fmt: skip
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -31,6 +40,7 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from nfs_torch.data import *  # noqa: F403
     from nfs_torch.estimators import *  # noqa: F403
+    from nfs_torch.estimators.evolving import *  # noqa: F403
     from nfs_torch.evaluation import *  # noqa: F403
     from nfs_torch.forecaster import *  # noqa: F403
     from nfs_torch.formats import *  # noqa: F403

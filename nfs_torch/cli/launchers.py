@@ -51,7 +51,7 @@ def _compose(overrides: list[str]) -> Any:
     except MissingConfigException:
         raise ValueError(
             "hydra/launcher takes joblib, slurm or submitit_local, and needs "
-            "pip install 'nfs_torch[launchers]'"
+            "install the 'launchers' extra"
         ) from None
     except HydraException as error:
         raise ValueError(str(error).splitlines()[0]) from None

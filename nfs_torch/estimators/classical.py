@@ -143,7 +143,9 @@ class BoostedTreesRegressor(_Nonlinear):
     def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        (x, y), tables, outputs = train, [], []
+        x, y = train
+        tables: list[np.ndarray] = []
+        outputs: list[int] = []
         biases = y.new_zeros(x.shape[1] + 1, y.shape[1])
         for k in range(y.shape[1]):
             held_out = {"X_val": validation[0], "y_val": validation[1][:, k]} if validation else {}
@@ -172,7 +174,8 @@ def _forest(tables: list[np.ndarray], outputs: list[int], width: int) -> Forest:
     children = np.where(nodes["is_leaf"][:, None], own[:, None], children)
     values = nodes["value"][:, None] * np.eye(width)[np.repeat(outputs, sizes)]
     parts = roots, nodes["feature_idx"].astype(np.int64), nodes["num_threshold"], children, values
-    return Forest(*(torch.tensor(part.copy()) for part in parts), depth=int(nodes["depth"].max()))  # type: ignore[misc]
+    tensors: Any = (torch.tensor(part.copy()) for part in parts)
+    return Forest(*tensors, int(nodes["depth"].max()))  # type: ignore[call-arg]
 
 
 def _rows(problem: Problem) -> tuple[Data, Data | None]:

@@ -1,6 +1,5 @@
 """Every class that a model file may name. Nothing else is ever built from a file."""
 
-import importlib.util
 from importlib import import_module
 from typing import Any
 
@@ -24,8 +23,6 @@ _HOMES = (
 def part_named(name: str) -> Any:
     """The class of this package that has this name and a ``spec`` method, or ``None``."""
     for home in _HOMES:
-        if importlib.util.find_spec(f"nfs_torch.{home}") is None:
-            continue
         part = getattr(import_module(f"nfs_torch.{home}"), name, None)
         if isinstance(part, type) and hasattr(part, "spec"):
             return part
