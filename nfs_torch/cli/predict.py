@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
         shown.append(rows.drop(columns="observed"))
         for note in (*table.notes, *gaps):
             print(f"Note: {note}")
-    print(pd.concat(shown).to_string(index=False, float_format="{:.4g}".format))
+    print(pd.concat(shown).to_string(index=False, float_format="{:.6g}".format))
     if out:
         print(f"Wrote {len(forecasts):,} forecasts to {out}")
 

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         if out:
             write_csv(latest, out)
     if len(latest):
-        print(latest.to_string(index=False, float_format="{:.4g}".format))
+        print(latest.to_string(index=False, float_format="{:.6g}".format))
 
 
 class _Run:

@@ -127,7 +127,7 @@ def on_grid(frame: pd.DataFrame, step: str | None, notes: list[str]) -> tuple[pd
 def infer_step(index: pd.DatetimeIndex) -> pd.offsets.BaseOffset:
     """The commonest time between rows, in months or days where the calendar sets it."""
     if len(index) < 2:
-        raise IrregularError("one row does not show the time step; set step=...")
+        raise IrregularError("one row does not show the time step; set step=... or irregular=true")
     step = commonest(index[1:] - index[:-1])
     if step < pd.Timedelta(hours=23):
         return to_offset(step)

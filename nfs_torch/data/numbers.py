@@ -148,13 +148,20 @@ def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Seri
         values = values.mask(gaps)
     if options.missing == [] or len(told):
         return values
+    if code := suspected_code(values):
+        raise ValueError(
+            f"{place(values, values == code)}, which looks like a code for a gap; "
+            f"set missing=[{code:g}] if it is one, or missing=[-999] if it is not"
+        )
+    return values
+
+
+def suspected_code(values: pd.Series) -> float | None:
+    """One of the ``SUSPECTS`` that stands apart from the other values, if there is one."""
     for extreme in {values.min(), values.max()}.intersection(SUSPECTS):
         rest = values[values != extreme]
         low, high = rest.min(), rest.max()
         apart = max(low - extreme, extreme - high) > (high - low) * (1 if extreme < 0 else 2)
         if (apart and abs(extreme) > 10) or extreme < 0 <= low:
-            raise ValueError(
-                f"{place(values, values == extreme)}, which looks like a code for a gap; "
-                f"set missing=[{extreme:g}] if it is one, or missing=[-999] if it is not"
-            )
-    return values
+            return float(extreme)
+    return None

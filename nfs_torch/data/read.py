@@ -219,6 +219,6 @@ def regular(table: Table, options: ReadOptions) -> Table:
         frame, step = on_grid(table.frame, options.step, notes)
         table = replace(table, frame=frame, step=step, notes=tuple(notes))
     except IrregularError:
-        if not options.resample:
+        if not options.resample or (len(table.frame) == 1 and not options.irregular):
             raise
     return resample(table, options) if options.resample else table

@@ -9,6 +9,7 @@ import torch
 
 from nfs_torch.data import Table
 from nfs_torch.data.axis import show
+from nfs_torch.data.numbers import suspected_code
 from nfs_torch.features.recipe import Recipe
 
 _MOST_ROWS = 10_000_000
@@ -30,6 +31,12 @@ def joined(record: Table | None, new: Table, recipe: Recipe) -> tuple[Table, lis
     given, index = _on_axis(given, old, recipe.step)
     before, after = old.reindex(index), given.reindex(index)
     frame = after.fillna(before)
+    for name in names if len(old) else ():  # a few rows cannot show a code that the record does
+        if (code := suspected_code(frame[name])) and not (before[name] == code).any():
+            raise ValueError(
+                f"{name!r} is {code:g} at {show(index[frame[name] == code][0])}, which looks like "
+                f"a code for a gap; set missing=[{code:g}], or leave the cell empty"
+            )
 
     is_past = np.arange(len(index)) < len(old)
     is_revised = (after.notna() & before.notna() & (after != before)).any(axis=1)
@@ -74,6 +81,9 @@ def _on_axis(given: Any, old: Any, step: str) -> tuple[pd.DataFrame, pd.Datetime
     first, second = pd.date_range(start, periods=2, freq=step)
     if (end - start) / (second - first) > _MOST_ROWS:
         raise ValueError(f"{show(end)} lies over {_MOST_ROWS:,} steps into the record")
+    is_far = len(old) and end - old.index[-1] > old.index[-1] - start
+    if is_far and end.year > pd.Timestamp.now().year + 1:
+        raise ValueError(f"{show(end)} lies far in the future, and past the record; check its year")
     index = pd.date_range(start, end, freq=step, unit="us", name="time")
     if len(off := given.index[given.index >= start].difference(index)):
         raise ValueError(f"{show(off[0])} is not on the model's step, {step} from {show(start)}")

@@ -6,6 +6,7 @@ import pytest
 
 from nfs_torch import Forecaster, GSETSKRegressor, LinearRegressor, Persistence, load_record
 from nfs_torch.cli import main
+from nfs_torch.data import as_table
 from nfs_torch.evaluation import benchmark
 from nfs_torch.features.steps import Select
 from nfs_torch.realtime import Stream
@@ -108,3 +109,21 @@ def test_a_dry_test_period_is_ranked_by_error():
 def test_notes_name_their_series_and_a_constant_target():
     (note,) = linear().fit({"wet": RECORD, "dry": RECORD.assign(Q=0.0)}).notes_
     assert note.startswith("dry: 'Q' is 0 throughout the training period")
+
+
+def test_a_stream_learns_no_code_for_a_gap_and_takes_no_mistyped_year():
+    stream = Stream.of(Forecaster(GSETSKRegressor(), "Q").fit(RECORD[:-1])).update(RECORD[:-1])
+    before, today = stream.forecasts(), RECORD[-1:]
+    with pytest.raises(ValueError, match="'Q' is -99 at 1980-02-04"):
+        stream.update(today.assign(Q=-99.0))
+    with pytest.raises(ValueError, match="check its year"):
+        stream.update(today.set_axis(pd.to_datetime(["2980-02-04"])))
+    pd.testing.assert_frame_equal(stream.forecasts(), before)
+
+
+def test_one_reading_does_not_pass_for_the_mean_of_its_period():
+    reading = RECORD[["Q"]][:1]
+    with pytest.raises(ValueError, match="one row"):
+        as_table(reading, resample="ME")
+    assert as_table(reading, resample="ME", step="D").frame["Q"].isna().all()
+    assert as_table(reading, resample="ME", irregular=True).frame["Q"].item() == reading["Q"].item()
