@@ -1,15 +1,18 @@
 """Text columns of plain tables, as one 0/1 input for each label."""
 
+import numpy as np
 import pandas as pd
 
 MAX_CATEGORIES = 100
 
 
-def labels_of(column: pd.Series) -> pd.Series:
-    """A column as text. A file in which every label is a number was read as numbers."""
-    if column.dtype == "category":
-        return column
-    return column.map("{:.15g}".format, na_action="ignore")
+def mark_of(column: pd.Series, label: str) -> np.ndarray:
+    """1 where a column holds the label, else 0, and NaN in its gaps.
+
+    A file in which every label is a number, such as ``01``, was read as numbers.
+    """
+    wanted = label if column.dtype == "category" else pd.to_numeric(label, errors="coerce")
+    return np.where(column.isna(), np.nan, column == wanted)
 
 
 def marks_for(name: str, training: pd.Series) -> dict[str, list[str]]:

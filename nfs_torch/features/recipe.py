@@ -10,7 +10,7 @@ import torch
 
 from nfs_torch.data import Table, find_column
 from nfs_torch.data.table import fold, split_unit
-from nfs_torch.features.categories import labels_of
+from nfs_torch.features.categories import mark_of
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.offsets import at_time, shifted, unbroken
 from nfs_torch.features.samples import Windows
@@ -227,8 +227,7 @@ class Recipe:
     def _column(self, table: Table, name: str) -> np.ndarray:
         if name in self.categories:
             text, label = self.categories[name]
-            labels = labels_of(table.frame[find_column(table, text)])
-            return np.where(labels.isna(), np.nan, labels == label)
+            return mark_of(table.frame[find_column(table, text)], label)
         found = find_column(table, name)
         stated, learnt = table.units.get(found), self.units.get(name)
         if stated and learnt and stated != learnt:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 
 from nfs_torch.data import Table
@@ -63,11 +64,19 @@ def samples(
             raise ValueError(
                 f"the {name} period has {count} complete samples and needs {fewest}; use a longer "
                 "record, fewer lags, a shorter horizon, inputs with fewer gaps or another split"
+                + _worst_gaps(recipe, tables, [labels == number for labels in period])
             )
         parts.append(everything.take(torch.from_numpy(rows)))
     for step in recipe.steps if reads == "inputs" else ():
         parts[0] = step.augment(parts[0], len(recipe.features))
     return parts
+
+
+def _worst_gaps(recipe: Recipe, tables: Sequence[Table], rows: Sequence[np.ndarray]) -> str:
+    """The end of a message that names the column with the most gaps in some rows, if any has."""
+    parts = (pd.DataFrame(recipe.sources(t))[k] for t, k in zip(tables, rows, strict=True))
+    missing = pd.concat(parts).isna().mean()
+    return f"; {missing.idxmax()!r} lacks {missing.max():.0%} of it" if missing.max() > 0 else ""
 
 
 def losses(recipe: Recipe, tables: Sequence[Table]) -> list[str]:

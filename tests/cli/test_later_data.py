@@ -127,3 +127,16 @@ def test_one_reading_does_not_pass_for_the_mean_of_its_period():
         as_table(reading, resample="ME")
     assert as_table(reading, resample="ME", step="D").frame["Q"].isna().all()
     assert as_table(reading, resample="ME", irregular=True).frame["Q"].item() == reading["Q"].item()
+
+
+def test_the_column_that_empties_a_period_is_named():
+    ended = RECORD.assign(tmean=RECORD["tmean"].where(np.arange(400) < 270))
+    with pytest.raises(ValueError, match=r"validation period .* 'tmean' lacks 100% of it"):
+        linear().fit(ended)
+
+
+def test_a_label_that_looks_like_a_number_keeps_its_meaning():
+    plots = pd.DataFrame({"zone": ["01", "a", "b", "c"] * 30, "Q": [9.0, 1, 2, 3] * 30})
+    fitted = linear().fit(plots.assign(x=np.random.default_rng(0).random(120)))
+    pd.DataFrame({"zone": ["01"] * 3, "x": [0.5, 0.3, 0.6]}).to_csv("new.csv", index=False)
+    assert fitted.predict("new.csv")["simulated"].to_numpy() == pytest.approx(9, abs=0.1)
