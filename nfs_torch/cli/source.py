@@ -25,9 +25,10 @@ def add_source_arguments(parser: argparse.ArgumentParser, for_fitting: bool = Tr
     group = parser.add_argument_group("reading", "needed only where a message asks for one")
     for name in READ_OPTIONS:
         said = re.search(rf"^ +{name}: (.*)$", ReadOptions.__doc__ or "", re.MULTILINE)
-        bare: Any = {"nargs": "?", "const": "true"} if "bool" in READ_OPTIONS[name] else {}
+        switch = "bool" in READ_OPTIONS[name]
+        kind: Any = {"action": "store_const", "const": "true"} if switch else {"metavar": "X"}
         text = said[1].replace("``", "").replace("%", "%%") if said else None
-        group.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=text, **bare)
+        group.add_argument(f"--{name.replace('_', '-')}", help=text, **kind)
 
 
 @dataclass

@@ -140,3 +140,9 @@ def test_a_label_that_looks_like_a_number_keeps_its_meaning():
     fitted = linear().fit(plots.assign(x=np.random.default_rng(0).random(120)))
     pd.DataFrame({"zone": ["01"] * 3, "x": [0.5, 0.3, 0.6]}).to_csv("new.csv", index=False)
     assert fitted.predict("new.csv")["simulated"].to_numpy() == pytest.approx(9, abs=0.1)
+
+
+def test_a_switch_leaves_the_setting_after_it_alone():
+    RECORD.sample(200, random_state=0).sort_index().to_csv("samples.csv")
+    assert nfs("train --data samples.csv --target Q --irregular model=linear --out run") == 0
+    assert set(pd.read_csv("run/metrics.csv")["model"]) == {"linear", "persistence"}
