@@ -140,7 +140,9 @@ class Mamdani(FuzzySystem):
         return super().spec() | {name: getattr(self, name) for name in names}
 
     def _scratch(self) -> int:
-        return max(self.antecedent.scratch, self.out_features * max(self.n_rules, self.points))
+        by_set = self.defuzzifier in ("area_weighted", "center_average")  # these form no union
+        width = self.n_rules if by_set else max(self.n_rules, self.points)
+        return max(self.antecedent.scratch, self.out_features * width)
 
     def _infer(self, rows: Tensor) -> Tensor:
         steps = torch.linspace(0, 1, self.points, dtype=rows.dtype, device=rows.device)
