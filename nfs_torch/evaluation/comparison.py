@@ -56,7 +56,7 @@ def benchmark(
     if isinstance(seeds, int):
         require_counts(seeds=seeds)
         seeds = range(seeds)
-    if not all(isinstance(seed, Integral) and 0 <= seed < 2**32 for seed in seeds):  # type: ignore[operator]
+    if not all(isinstance(seed, Integral) and 0 <= seed < 2**32 for seed in seeds):
         raise ValueError(f"a seed must be a whole number from 0 up, got {list(seeds)}")
     pools = {name: [m] if isinstance(m, Forecaster) else list(m) for name, m in models.items()}
     if not pools or not all(pools.values()):
@@ -70,7 +70,7 @@ def benchmark(
         try:
             first = fitter.candidates(name, pool, seeds[0])
             best = min(first, key=lambda number: misfit(first[number].metrics))
-            is_random = "random_state" in _model_of(pool[best]).get_params()
+            is_random = "random_state" in pool[best].estimator.get_params()
             fits = [first[best]]
             fits += [fitter.fit(name, pool[best], s) if is_random else fits[0] for s in seeds[1:]]
         except Exception as error:
@@ -123,11 +123,11 @@ class _Fitter:
         return fits
 
     def fit(self, label: str, template: Forecaster, seed: int) -> _Fit:
-        model = clone(_model_of(template))
+        model = clone(template.estimator)
         if "random_state" in model.get_params():
             model.set_params(random_state=seed)
         forecaster = replace(template, model=model)
-        saved = self.folder and self.folder / f"{self._key(forecaster)}.safetensors"
+        saved = self.folder and self.folder / f"{fit_key(forecaster, self.tables)}.safetensors"
         if self.progress:
             self.progress(
                 f"{label}, seed {seed}" + " (done before)" * bool(saved and saved.exists())
@@ -144,20 +144,17 @@ class _Fitter:
                 forecaster.save(saved)
         return _Fit(forecaster, *forecaster.evaluate(self.tables))
 
-    def _key(self, forecaster: Forecaster) -> str:
-        """Changes with the data, any setting and the version, so nothing stale is reused."""
-        with config_context(print_changed_only=False):
-            settings: Any = replace(forecaster, model=sorted(forecaster.model.get_params().items()))
-            text = f"{__version__}{type(forecaster.model)}{settings!r}"
-        digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", text).encode())
-        for table in self.tables:
-            digest.update(repr((table.name, list(table.frame), table.attributes)).encode())
-            digest.update(pd.util.hash_pandas_object(table.frame).to_numpy().tobytes())
-        return digest.hexdigest()[:24]
 
-
-def _model_of(forecaster: Forecaster) -> Any:
-    return TSKRegressor() if forecaster.model is None else forecaster.model
+def fit_key(forecaster: Forecaster, tables: Sequence[Table]) -> str:
+    """A name for a fit that changes with the data, any setting and the version."""
+    with config_context(print_changed_only=False):
+        settings: Any = replace(forecaster, model=sorted(forecaster.model.get_params().items()))
+        text = f"{__version__}{type(forecaster.model)}{settings!r}"
+    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", text).encode())
+    for table in tables:
+        digest.update(repr((table.name, list(table.frame), table.attributes)).encode())
+        digest.update(pd.util.hash_pandas_object(table.frame).to_numpy().tobytes())
+    return digest.hexdigest()[:24]
 
 
 @cache

@@ -10,7 +10,6 @@ import torch
 from nfs_torch.data import Table
 from nfs_torch.data.read import only
 from nfs_torch.data.table import listed
-from nfs_torch.estimators import TSKRegressor
 from nfs_torch.evaluation.sensitivity import sensitivity
 from nfs_torch.features import checks, selection
 from nfs_torch.features.coherence import Coherence, coherence
@@ -74,7 +73,7 @@ def inspect_record(forecaster: Forecaster, data: Data, keep: int = 4) -> Inspect
         keep: The most inputs that mutual information and the Gamma test may choose.
     """
     table = only(forecaster.tables(data))
-    model = TSKRegressor() if forecaster.model is None else forecaster.model
+    model = forecaster.estimator
     if model.look_back(False) is not None:
         raise ValueError("inputs are ranked with a model of flat rows, such as tsk or linear")
     ready = forecaster.prepare(table)
@@ -137,8 +136,8 @@ def _ranked(ready: Prepared, model: Any, keep: int) -> tuple[pd.DataFrame, pd.Da
     each = {name: [k] for k, name in enumerate(inputs.index)}
     inputs = inputs.join(sensitivity(model, train, validation, each))
     groups: dict[str, list[int]] = {}
-    for position, (k, _) in enumerate([*front.lags, *front.stores]):
-        name = recipe.columns[int(k)]
+    for position, k in enumerate([*front.columns.tolist(), *front.stored.tolist()]):
+        name = recipe.columns[k]
         source = recipe.origins.get(name) or name
         groups.setdefault(recipe.categories.get(source, [source])[0], []).append(position)
     columns = sensitivity(model, train, validation, groups).rename_axis("column")

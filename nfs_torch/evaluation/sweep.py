@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from nfs_torch.evaluation.comparison import _Fitter, _model_of
+from nfs_torch.evaluation.comparison import fit_key
 from nfs_torch.evaluation.sweep_work import FAILURE, MODEL, SCORES, Share
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import Data
@@ -99,10 +99,10 @@ def sweep(
     """
     if not trials:
         raise ValueError("a sweep needs at least one trial")
-    forecasters = [replace(t.forecaster, model=_model_of(t.forecaster)) for t in trials]
+    forecasters = [replace(t.forecaster, model=t.forecaster.estimator) for t in trials]
     tables, folder = forecasters[0].tables(data), Path(folder).absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / _Fitter(tables, None, None)._key(each) for each in forecasters]
+    paths = [folder / fit_key(each, tables) for each in forecasters]
     work = Share(dict(zip(paths, forecasters, strict=True)), tables, progress)
     (launch or Share.__call__)(work)
 

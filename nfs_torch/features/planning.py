@@ -130,6 +130,8 @@ class Plan:
             return {name: _offsets(self.lags, "lags", start=0) for name in names}
         alias = {} if "target" in names else {"target": self.target}
         own = {find_column(table, alias.get(name, name)): lag for name, lag in self.lags.items()}
+        if stray := [name for name in own if name not in names and name != self.target]:
+            raise ValueError(f"lags names {stray[0]!r}, which is not among the inputs")
         return {name: _offsets(own.get(name, DEFAULT_LAGS), "lags", start=0) for name in names}
 
     def _steps(self, recipe: Recipe) -> list[Step]:

@@ -115,6 +115,13 @@ class Forecaster:
     reading: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def estimator(self) -> Any:
+        """``model``, or the default in its place."""
+        from nfs_torch.estimators import TSKRegressor  # predicting needs no scikit-learn
+
+        return TSKRegressor() if self.model is None else self.model
+
+    @property
     def n_folds(self) -> int:
         """How many values ``fold`` can take under this ``scheme``."""
         return scheme_of(self, plain=False).n_folds
@@ -227,9 +234,7 @@ class Forecaster:
     def _fit_one(
         self, tables: list[Table], notes: list[str], schedule: dict[str, Any]
     ) -> Predictor:
-        from nfs_torch.estimators import TSKRegressor  # predicting needs no scikit-learn
-
-        model = TSKRegressor() if self.model is None else copy.deepcopy(self.model)
+        model = copy.deepcopy(self.estimator)
         if not hasattr(model, "fit_samples") or hasattr(model, "predict_proba"):
             raise ValueError(f"model must be a regressor of nfs_torch, got {type(model).__name__}")
         ready = prepare(self, tables, model)

@@ -237,3 +237,8 @@ raise SystemExit(main(["train", "max_epochs=1"]))"""
         [sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONPATH": "site"}
     )
     assert (tmp_path / "runs/fulda-tsk/report.html").exists()
+
+
+def test_lags_of_a_column_that_is_no_input_are_refused(capsys):
+    assert run("train", "--inputs", "Prec", "lags.tmax=9") == 1
+    assert "'tmax', which is not among the inputs" in capsys.readouterr().err
