@@ -12,9 +12,10 @@ _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
     "data": ["load_record", "read_table", "read_tables"],
     "learning": ["RLS", "Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
+    "learning.rule_smrgt": ["smrgt"],
     "formats": [
-        "load_model", "read_fis", "read_rules", "save_model", "write_fis", "write_onnx",
-        "write_rules",
+        "describe", "load_model", "read_fis", "read_rules", "save_model", "write_fis", 
+        "write_onnx", "write_rules",
     ],
     "estimators": [
         "ANFISClassifier", "ANFISRegressor", "MamdaniClassifier", "MamdaniRegressor",

@@ -16,7 +16,7 @@ COMMANDS = {
     "sweep": "train many settings at once and rank them",
     "inspect": "check a record and rank its possible inputs",
     "explain": "show a run's rules, and which of them made a forecast",
-    "export": "write a run's model as MATLAB .fis or ONNX",
+    "export": "write a run's model as MATLAB .fis, ONNX or rules in a .txt file",
     "update": "learn from new rows and issue the next forecast",
     "experiment": "run an experiment on how models learn over time",
 }

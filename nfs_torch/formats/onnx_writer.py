@@ -37,7 +37,7 @@ def write_onnx(model: Any, path: FilePath) -> None:
     values, which the caller builds.
     """
     if importlib.util.find_spec("onnxscript") is None:
-        raise ValueError("writing ONNX needs an extra: pip install 'nfs_torch[onnx]'")
+        raise ValueError("writing ONNX needs onnxscript: install the 'onnx' extra")
     parts = Anatomy.of(model)
     flat = _Flat(parts).requires_grad_(False)
     example = torch.zeros(3, parts.layer.in_features, dtype=next(flat.parameters()).dtype)

@@ -8,10 +8,12 @@ from nfs_torch.learning.hybrid import Hybrid
 from nfs_torch.learning.learner import History, Learner, Schedule
 from nfs_torch.learning.online import RLS
 from nfs_torch.learning.population import Population
+from nfs_torch.learning.rule_nefcon import Nefcon
 from nfs_torch.learning.structure import cluster_rules, grid_rules
 from nfs_torch.learning.swarms import SWARMS
 
 LEARNERS: dict[str, Callable[[], Learner]] = {"gradient": Gradient, "hybrid": Hybrid, "rls": RLS}
+LEARNERS |= {"nefcon": Nefcon}
 LEARNERS |= {method: partial(Population, method) for method in SWARMS}
 
 __all__ = [

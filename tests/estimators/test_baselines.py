@@ -136,3 +136,14 @@ def test_roots_are_added_for_skewed_columns_that_are_never_negative():
     front = Lagged([(0, 0), (1, 0), (2, 0)]).with_roots(windows)
     assert front.names(["a", "b", "c"], []) == ["a", "b", "c", "sqrt(a)"]
     torch.testing.assert_close(front(windows)[:, 3], (noise / 2).exp())
+
+
+@pytest.mark.parametrize("order", [("linear", "mamdani"), ("tsk", "linear")])
+def test_concurrent_system_with_an_identity_network_is_the_bare_fuzzy_system(order):
+    x = np.random.default_rng(0).normal(size=(30, 1))
+    layers = {order[0]: {"out_features": 1}, order[1]: {}}
+    network = nfs.NetworkRegressor(layers, max_epochs=1).fit(x, x[:, 0]).module_
+    linear, fuzzy = network if order[0] == "linear" else reversed(network)
+    torch.nn.init.eye_(linear.weight)
+    torch.nn.init.zeros_(linear.bias)
+    torch.testing.assert_close(network(torch.tensor(x)), fuzzy(torch.tensor(x)))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, softplus
 
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, log_parameter, positive
 from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH, MIN_WIDTH, safe_log, widened
@@ -117,7 +117,8 @@ class Bell(Membership):
         # gradient finite at the center.
         log_distance = (widened(x) - self.centers.unsqueeze(-1)).abs().clamp_min(1e-30).log()
         log_widths = self.log_widths.clamp_min(MIN_LOG_WIDTH).unsqueeze(-1)
-        return logsigmoid(2 * self.slopes.unsqueeze(-1) * (log_widths - log_distance))
+        logit = 2 * self.slopes.unsqueeze(-1) * (log_widths - log_distance)
+        return softplus(logit, beta=-1, threshold=40)  # logsigmoid, at half its cost
 
 
 class Sigmoid(Membership):
