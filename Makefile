@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
 
-.PHONY: run test test-cuda lint speed setup
+.PHONY: run test gpu lint speed setup
 
 run: setup
 	$(BIN)/nfs benchmark
@@ -11,8 +11,8 @@ run: setup
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -q
 
-test-cuda: setup
-	$(BIN)/pytest -m cuda -q
+gpu: setup
+	$(BIN)/python -m scripts.gpu
 
 lint: setup
 	$(BIN)/ruff check .

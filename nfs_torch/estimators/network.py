@@ -87,8 +87,9 @@ class NetworkRegressor(WithHead, TrainedEstimator):
         network, width = nn.Sequential(), problem.train.x.shape[-1]
         for position, (name, given) in enumerate(layers.items(), 1):
             is_last = position == len(layers)
-            kinds = LAYERS | ENCODERS if position == 1 and not is_last else LAYERS
-            build = choose(f"layer {position} of {len(layers)},", _kind(name), kinds)
+            build = choose("layer", _kind(name), LAYERS | ENCODERS)
+            if _kind(name) in ENCODERS and (position > 1 or is_last):
+                raise ValueError(f"the encoder {name!r} must come first, with a layer after it")
             arguments = {**(given or {}), "in_features": width}
             if is_last:
                 arguments["out_features"] = problem.outputs

@@ -20,6 +20,9 @@ from nfs_torch.learning.least_squares import ConsequentFit
 from nfs_torch.learning.losses import Loss, mse
 from nfs_torch.learning.swarms import SWARMS
 
+# Poor starting sets call for a huge ridge, under which every candidate would be the linear model.
+_MOST_RIDGE = 1e-3
+
 
 @dataclass(frozen=True)
 class Population(Learner):
@@ -34,7 +37,8 @@ class Population(Learner):
         size: The number of members. The first is the model as it stands.
         generations: How many generations; ``None`` takes ``max_epochs``.
         solve: Whether a TSK layer's consequents are solved for each candidate, or searched too.
-        ridge: As for :class:`Hybrid`. ``"auto"`` chooses it once, for the starting sets.
+        ridge: As for :class:`Hybrid`. ``"auto"`` chooses it for the starting sets; with validation
+            rows to guard it, the search uses 0.001 at most.
         reach: How far each parameter may move, widths in their logarithm. ``None`` suits
             standardised data: 1 for a fuzzy layer and 2 for any other model.
         polish: The epochs of gradient training that follow, kept only if they help.
@@ -121,7 +125,10 @@ class _Search(Procedure):
             self.train = train.complete()
             self.fit = ConsequentFit.on(model, train, validation)
             ridge = self.fit.solve(as_ridge(settings.ridge, train.y.device))
-            self.ridges = {"ridge": ridge, "linear_ridge": self.fit.linear.ridge}
+            self.ridges = {"ridge": ridge.clone(), "linear_ridge": self.fit.linear.ridge}
+            if settings.ridge == "auto" and self.is_watched:
+                ridge = ridge.clamp_max(_MOST_RIDGE)
+            self.ridge = ridge
         if not self.searched:
             raise ValueError("the model has no trainable parameter to search")
         self.center = nn.utils.parameters_to_vector(self.searched.values()).detach()
@@ -158,7 +165,7 @@ class _Search(Procedure):
         for name, value in self._decode(self.swarm.best[None]).items():
             self.searched[name].copy_(value[0])
         if self.fit:
-            self.fit.solve(self.ridges["ridge"])
+            self.ridges["ridge"].copy_(self.fit.solve(self.ridge))
 
     @torch.no_grad()
     def _costs(self, points: Tensor) -> Tensor:

@@ -9,12 +9,12 @@ from nfs_torch.fuzzy.numerics import kronecker
 from nfs_torch.learning.normal_equations import Factors, NormalEquations, take_rows
 
 _CANDIDATES = (-13.0, 3.0, 49)  # powers of ten of the ridge over the largest eigenvalue, and count
-_BUDGET = 2**29  # multiplications spent on the leverage of single rows
+_BUDGET = 2**27  # multiplications spent on the leverage of single rows
 
 
 def exact_rows(columns: int) -> int:
     """For how many rows :func:`choose_ridge` can afford the exact leave-one-out error."""
-    return min(max(256, _BUDGET // columns**2), 50_000)
+    return min(max(256, _BUDGET // columns**2), 20_000)
 
 
 def choose_ridge(

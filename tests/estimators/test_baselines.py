@@ -52,7 +52,7 @@ def test_encoders_learn_from_an_earlier_step(kind):
 
 def test_misplaced_and_misspelt_layers_are_named():
     x = np.zeros((20, 2))
-    with pytest.raises(ValueError, match="'lstm'; choose from linear"):
+    with pytest.raises(ValueError, match="'lstm' must come first"):
         nfs.NetworkRegressor({"mlp": {}, "lstm": {}}).fit(x, x[:, 0])
     with pytest.raises(ValueError, match=r"'mlp'.*hiden"):
         nfs.NetworkRegressor({"mlp": {"hiden": 3}}).fit(x, x[:, 0])

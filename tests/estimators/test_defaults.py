@@ -78,3 +78,12 @@ def test_fixed_fallback_warns_once_and_spares_other_rows():
     with pytest.warns(NoRuleFiredWarning, match="2 of 3") as caught:
         assert model.predict([[0.2], [90], [99]]) == pytest.approx([10.2, 10.5, 10.5], abs=1e-3)
     assert len(caught) == 1
+
+
+def test_swarm_improves_sets_that_start_useless():
+    x = np.random.default_rng(0).uniform(-1, 1, size=(600, 6))
+    y = np.cos(4 * x[:, 0])  # two rules are the least that can bend; their split must find x0
+    model = nfs.TSKRegressor(2, learner="gbo").fit(x[:300], y[:300])
+    start = nfs.TSKRegressor(2, max_epochs=0).fit(x[:300], y[:300])
+    assert start.history_.choices["ridge"] > 1
+    assert model.score(x[300:], y[300:]) > 0.5 > start.score(x[300:], y[300:])
