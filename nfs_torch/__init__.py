@@ -14,7 +14,7 @@ _EXPORTS = {
     "learning": ["RLS", "Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
     "learning.rule_smrgt": ["smrgt"],
     "formats": [
-        "describe", "load_model", "read_fis", "read_rules", "save_model", "write_fis", 
+        "describe", "load_model", "read_fis", "read_rules", "save_model", "write_fis",
         "write_onnx", "write_rules",
     ],
     "estimators": [
