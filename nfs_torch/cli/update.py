@@ -12,6 +12,7 @@ from filelock import FileLock
 from nfs_torch.cli.predict import safe_output, source_for
 from nfs_torch.cli.source import Source, add_source_arguments
 from nfs_torch.data import RECORDS, write_csv
+from nfs_torch.files import DRAFT_SUFFIX
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import MODEL_FILE
 from nfs_torch.learning.online import RLS
@@ -91,7 +92,7 @@ class _Run:
 
     def save(self) -> None:
         """Write the state, and then the two files that any later update derives from it again."""
-        for draft in (*self.home.glob("*.partial"), *self.home.glob(".*.tmp")):  # of a killed run
+        for draft in self.home.glob(f"*{DRAFT_SUFFIX}"):  # of a killed run
             draft.unlink()
         self.stream.save(self.state)
         self.stream.forecaster().save(self.home / MODEL_FILE)

@@ -3,10 +3,11 @@
 import re
 from os import PathLike
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
+
+from nfs_torch.files import replacing
 
 # Where commas are decimal marks, a spreadsheet starts a new cell at each semicolon.
 FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[-+=@])|^(?=[\t\r])")
@@ -31,14 +32,10 @@ def write_csv(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a file that can be replaced")
-    draft = path.with_name(f".{uuid4().hex}.tmp")
-    try:
+    with replacing(path) as draft:
         cells.to_csv(draft, header=header, index=False, encoding="utf-8", lineterminator="\n")
         if path.exists():
             draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def safe(column: pd.Series, dates: bool) -> np.ndarray | pd.api.extensions.ExtensionArray:

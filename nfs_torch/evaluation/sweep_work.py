@@ -10,6 +10,7 @@ import torch
 from nfs_torch.data import Table
 from nfs_torch.estimators.fuzzy import FuzzyEstimator
 from nfs_torch.estimators.together import fit_together
+from nfs_torch.files import replacing
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.learning import Gradient, Hybrid
 from nfs_torch.learning.learner import resolve_device
@@ -74,8 +75,8 @@ class Share:
                     raise error
                 scores = fitted.score(self.tables)
                 fitted.save(path.with_suffix(MODEL))
-                scores.to_parquet(path.with_suffix(".partial"))
-                path.with_suffix(".partial").replace(path.with_suffix(SCORES))
+                with replacing(path.with_suffix(SCORES)) as draft:
+                    scores.to_parquet(draft)
             except OSError:  # a full disk is no fault of the trial's
                 raise
             except Exception as failure:

@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from nfs_torch.files import replacing
 from nfs_torch.formats.parts import part_named
 
 FORMAT_VERSION = 1
@@ -58,15 +59,8 @@ def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
 
     spec = json.dumps({"format": FORMAT_VERSION, "model": encode(model)})
     plain = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
-    partial = Path(f"{path}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(save(plain, {_KEY: spec}))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(save(plain, {_KEY: spec}))
 
 
 def load_model(path: str | os.PathLike[str]) -> Any:

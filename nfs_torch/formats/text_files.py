@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nfs_torch.files import replacing
+
 FilePath = str | os.PathLike[str]
 
 MAX_BYTES = 8 * 2**20
@@ -48,9 +50,5 @@ def numbers(text: str) -> tuple[float, ...]:
 
 def write_whole(path: FilePath, content: bytes) -> None:
     """Replace a file only once all of the new one is written."""
-    partial = Path(f"{path}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(content)

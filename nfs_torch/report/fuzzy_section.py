@@ -8,7 +8,7 @@ from markupsafe import Markup
 from sklearn.base import clone
 
 from nfs_torch.data import Table
-from nfs_torch.estimators.fuzzy import FuzzyEstimator, TSKRegressor
+from nfs_torch.estimators.fuzzy import FuzzyEstimator
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.formats import describe
 from nfs_torch.formats.anatomy import HiddenRulesError
@@ -44,7 +44,7 @@ def starting_rules(model: Any, *data: Any) -> RuleBase | None:
         model: A forecaster or an estimator. One that has no epochs gives ``None``.
         *data: The arguments of its ``fit``.
     """
-    estimator = (model.model or TSKRegressor()) if isinstance(model, Forecaster) else model
+    estimator = model.estimator if isinstance(model, Forecaster) else model
     if not isinstance(estimator, FuzzyEstimator):
         return None
     start = clone(estimator).set_params(max_epochs=0, learner="gradient")
