@@ -1,0 +1,63 @@
+data:
+- gauge.csv
+target: Q
+inputs: null
+read: {}
+horizon: 1
+lags: 2
+mode: forecast
+known_weather: null
+memory: null
+transform: null
+ordered: null
+split:
+- 0.7
+- 0.15
+- 0.15
+scheme: null
+folds: 5
+fold: 0
+held_out: 2
+storms: null
+interval: 0.9
+regional: false
+seed: 0
+device: auto
+search:
+- model.n_rules: 4
+- model.n_rules: 12
+- memory:
+  - 20
+learner:
+  name: rls
+  _target_: nfs_torch.learning.online.RLS
+  forgetting: 1.0
+  ridge: 10.0
+features:
+  name: lags
+  _target_: nfs_torch.features.steps.as_steps
+  steps: []
+select:
+  name: all
+  _target_: nfs_torch.features.steps.as_steps
+  steps: []
+model:
+  name: tsk
+  _target_: nfs_torch.TSKRegressor
+  n_rules: 8
+  membership: gaussian
+  tnorm: product
+  max_inputs: auto
+  warp: true
+  fallback: nearest
+  max_epochs: 100
+  patience: 20
+  validation_fraction: 0.15
+  order: 1
+  init: kmeans
+  radius: 0.5
+  roots: true
+head:
+  name: point
+  head: point
+  loss: mse
