@@ -1,4 +1,4 @@
-from nfs_torch.learning.losses import mse
+from nfs_torch.model.losses import mse
 
 
 class Failing:

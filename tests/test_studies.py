@@ -91,7 +91,7 @@ def test_preset(name, study, capsys):
         assert printed.count(" THEN ") == 8
         assert all(text in printed for text in ["Q(t) is low", "Q(t) is high", "Q(t) ="])
     if name == "water_quality":
-        recipe = Forecaster.load("out/EC").fleet_.predictors[0].recipe
+        recipe = Forecaster.load("out/EC").models_.predictors[0].recipe
         assert not {"EC", "TDS"} & set(recipe.lags)
         assert "need 49 earlier steps" in printed  # three levels of db4
 
@@ -113,7 +113,7 @@ def test_own_river_keeps_the_published_figures_and_leaves_a_usable_run():
     folder = Path("runs/rainfall_runoff-study")
     assert pd.read_csv(folder / "scores.csv")["published nse"][0] == 0.83
     assert sorted(p.name for p in (folder / "flow").iterdir()) == sorted(run_folder.RUN_FILES)
-    assert Forecaster.load(folder / "flow").fleet_.predictors[0].recipe.needed == ["rain", "flow"]
+    assert Forecaster.load(folder / "flow").models_.predictors[0].recipe.needed == ["rain", "flow"]
 
 
 def test_own_study(study):
@@ -140,7 +140,7 @@ def test_saved_files_give_the_same_result(save, files, study):
     save(files)
     table = study("gas_furnace", "--data", *Path().glob("j.*"), "models=linear")
     assert table.loc["linear", "rmse"] < 0.003
-    assert len(Forecaster.load("out/CO2").fleet_.predictors[0].recipe.lags) == 2
+    assert len(Forecaster.load("out/CO2").models_.predictors[0].recipe.lags) == 2
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ from itertools import chain
 
 import yaml
 
+from nfs_torch.checks import require_counts
 from nfs_torch.cli.presets import CONF
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import Config, Request, as_yaml, build, changed, changed_where_known
 from nfs_torch.cli.terminal import say, show_results
 from nfs_torch.cli.train import references
 from nfs_torch.evaluation import benchmark
-from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning.learner import resolve_device
 
 _OWN = ("model.", "learner.", "max_epochs")  # settings that only some models have

@@ -15,13 +15,13 @@ from nfs_torch.data import Table, write_csv
 from nfs_torch.data.axis import show
 from nfs_torch.data.table import listed
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.formats.anatomy import Anatomy
 from nfs_torch.report.drawing import style
 from nfs_torch.report.explanation import Explanation, explain
 from nfs_torch.report.fuzzy_section import rules_section, starting_rules
 from nfs_torch.report.html import render
 from nfs_torch.report.rule_plots import skill_against_rules
 from nfs_torch.report.simplification import simplify
+from nfs_torch.rules.anatomy import Anatomy
 
 _MOST_SHOWN = 8
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Print the rules and those behind one forecast, and write the page and the contributions."""
     path = Path(arguments.run).expanduser()
     forecaster, config = Forecaster.load(path), path / "config.yaml"
-    Anatomy.of(forecaster.fleet_.predictors[0])  # a model without rules is refused at once
+    Anatomy.of(forecaster.models_.predictors[0])  # a model without rules is refused at once
     untrained, is_regional = None, False
     if arguments.data or not config.is_file():
         tables = source_for(forecaster, arguments).tables()
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
         if settings and _names_shipped_classes_only(settings):  # execute nothing from a run
             untrained = build(settings, request.source)
     table = _one_of(tables, arguments.only)
-    leads = forecaster.fleet_.serving(table).recipe.leads
+    leads = forecaster.models_.for_series(table).recipe.leads
     if arguments.lead not in (None, *leads):
         raise ValueError(f"the model's lead times are {leads}, not {arguments.lead}")
     why = explain(forecaster, table, 0 if arguments.lead is None else leads.index(arguments.lead))

@@ -6,7 +6,7 @@ from pathlib import Path
 from nfs_torch.data.table import listed
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.formats import write_fis, write_onnx, write_rules
-from nfs_torch.formats.anatomy import Anatomy
+from nfs_torch.rules.anatomy import Anatomy
 
 _WRITERS = {"fis": write_fis, "onnx": write_onnx, "txt": write_rules}
 
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("give --out a file that ends in .fis, .onnx or .txt, or give --format")
     if out and ending != kind:
         raise ValueError(f"--out must end in .{kind}")
-    fleet = Forecaster.load(path).fleet_
+    fleet = Forecaster.load(path).models_
     if arguments.only not in fleet.names and (arguments.only or len(fleet.names) > 1):
         raise ValueError(f"name one series with --only: {listed(fleet.names)}")
     predictor = fleet.predictors[fleet.names.index(arguments.only) if arguments.only else 0]

@@ -17,9 +17,9 @@ from hydra.errors import HydraException, MissingConfigException
 from hydra.types import HydraContext
 from joblib import effective_n_jobs
 
+from nfs_torch.checks import require_counts
 from nfs_torch.cli.presets import CONF
 from nfs_torch.evaluation.sweep_work import Share
-from nfs_torch.fuzzy.numerics import require_counts
 
 _CLUSTER_JOBS = 8
 

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     shown = []
     for table in tables:
         own = forecasts[forecasts["series"] == table.name]
-        rows, gaps = _summary(forecaster.fleet_.serving(table).recipe, table, own)
+        rows, gaps = _summary(forecaster.models_.for_series(table).recipe, table, own)
         shown.append(rows.drop(columns="observed"))
         for note in (*table.notes, *gaps):
             print(f"Note: {note}")
@@ -68,7 +68,7 @@ def safe_output(name: str, read: Iterable[str]) -> Path:
 
 def source_for(forecaster: Forecaster, arguments: argparse.Namespace) -> LaterSource:
     """The data to give a saved model, read as its training data were unless flags say otherwise."""
-    saved, date_format = forecaster.fleet_.later_reading(forecaster.reading)
+    saved, date_format = forecaster.models_.later_reading(forecaster.reading)
     source = LaterSource(saved=saved, date_format=date_format)
     unknown = source.take(arguments) + [key for key in ("target", "inputs") if getattr(source, key)]
     if unknown:

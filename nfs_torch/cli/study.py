@@ -89,7 +89,7 @@ def _show(
     show_notes(notes)
     for results in runs.values():
         for name, forecaster in results.forecasters.items():
-            if study.rules and fuzzy_layers(forecaster.fleet_):
+            if study.rules and fuzzy_layers(forecaster.models_):
                 print(f"Rules of {name}:\n{explain(forecaster, data).in_training()}\n")
     print(f"Scores on the {results.split} period:\n")
     print(scores.to_string(index=False, float_format=number, na_rep="-"), end="\n\n")

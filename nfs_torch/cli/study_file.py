@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Self, get_type_hints
 
 from nfs_torch import metrics
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.cli.presets import CONF, options
 from nfs_torch.cli.settings import Config, Request, as_yaml, changed_where_known, parse_setting
 from nfs_torch.cli.source import Source
 from nfs_torch.data import Table
-from nfs_torch.data.table import fold, listed
-from nfs_torch.fuzzy.numerics import choose, require_counts
+from nfs_torch.data.table import listed, normalize_name
 
 _SCORES = metrics.score([1, 2], [1, 2])
 _SCORES.pop("moriasi")  # a word, which cannot be averaged
@@ -98,7 +98,11 @@ class Study:
         if not request.source.data:
             raise ValueError(f"this study's data are not built in; give {study.file} with --data")
         if target := request.source.target:
-            same = [paper for key, paper in study.targets.items() if fold(key) == fold(target)]
+            same = [
+                paper
+                for key, paper in study.targets.items()
+                if normalize_name(key) == normalize_name(target)
+            ]
             papers = same or list(study.targets.values())
             study.targets = {target: papers[0] if len(papers) == 1 else {}}
         return study, request
@@ -110,7 +114,12 @@ class Study:
     def names_in(self, table: Table) -> dict[str, str]:
         """What a table calls each of the ``columns``: the same if it can, or else by order."""
         found = list(table.frame)
-        same = {name: own for name in self.columns for own in found if fold(own) == fold(name)}
+        same = {
+            name: own
+            for name in self.columns
+            for own in found
+            if normalize_name(own) == normalize_name(name)
+        }
         if len(self.columns) not in (len(same), len(found)):
             raise ValueError(
                 f"this study takes {self.file}, with the {len(self.columns)} columns "

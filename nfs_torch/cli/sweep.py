@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 import yaml
 
+from nfs_torch.checks import require_counts
 from nfs_torch.cli.launchers import launch
 from nfs_torch.cli.presets import CONF
 from nfs_torch.cli.run_folder import RunFolder
@@ -18,7 +19,6 @@ from nfs_torch.evaluation import Results
 from nfs_torch.evaluation.sweep import REPEATS, Sweep, Trial, sweep
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import MODEL_FILE
-from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning.learner import resolve_device
 from nfs_torch.report.page import write_report
 

@@ -11,10 +11,10 @@ from typing import Any
 from hydra.core.override_parser.types import IntervalSweep, Transformer
 from hydra.utils import get_object
 
+from nfs_torch.checks import require_counts
 from nfs_torch.cli.presets import GROUPS, options
 from nfs_torch.cli.settings import Config, Request, changed, parse_override
 from nfs_torch.evaluation.sweep import REPEATS
-from nfs_torch.fuzzy.numerics import require_counts
 
 MAX_TRIALS = 100_000
 

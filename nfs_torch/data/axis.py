@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from nfs_torch.data.options import ReadOptions, check_size
-from nfs_torch.data.table import fold
+from nfs_torch.data.table import normalize_name
 
 SPELLINGS = {"hourly": "h", "daily": "D", "weekly": "W", "monthly": "ME", "yearly": "YE"}
 SPELLINGS |= {"H": "h", "T": "min", "d": "D", "w": "W", "M": "ME", "Q": "QE", "Y": "YE"}
@@ -82,7 +82,7 @@ def merge_repeats(frame: pd.DataFrame, options: ReadOptions, notes: list[str]) -
     if options.duplicates is None and clash.any():
         time, name = clash.index[int(np.argmax(clash))]
         remedy = "name a column of gauges with series=..., or set duplicates=first, last or mean"
-        if fold(name) in {"time", "hhmm"}:
+        if normalize_name(name) in {"time", "hhmm"}:
             remedy = "write times of day like 13:45"
         raise ValueError(f"{show(time)} is repeated with different values of {name!r}; {remedy}")
     merged = groups.agg(options.duplicates or "first")

@@ -9,7 +9,7 @@ import pandas as pd
 from nfs_torch.data import options as limits
 from nfs_torch.data.layout import is_value
 from nfs_torch.data.options import ReadOptions, check_size
-from nfs_torch.data.table import Cells, fold, listed
+from nfs_torch.data.table import Cells, listed, normalize_name
 from nfs_torch.data.text import HEAD_LINES, name_columns, stated_units, text_cells
 from nfs_torch.data.times import DATE, looks_like
 from nfs_torch.data.trim import without_totals
@@ -81,7 +81,7 @@ def sheet_text(path: Path, sheet: str | None) -> str:
         if sheet is None:
             found = [name for name in names if len(names) > 1 and holds_numbers(name)] or names[:1]
         else:
-            found = [name for name in names if fold(name) == fold(sheet)]
+            found = [name for name in names if normalize_name(name) == normalize_name(sheet)]
             found = found or [name for i, name in enumerate(names, 1) if str(i) == str(sheet)]
         if len(found) != 1:
             raise ValueError(f"choose one of the sheets {listed(found or names)} with sheet=...")

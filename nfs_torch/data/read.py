@@ -92,7 +92,7 @@ def only(tables: list[Table]) -> Table:
 
 
 @contextmanager
-def blaming(name: str | None) -> Iterator[None]:
+def prefix_errors(name: str | None) -> Iterator[None]:
     """Start the message of any refusal with the name of its file or series."""
     try:
         yield
@@ -111,7 +111,7 @@ def read_source(source: Source, options: ReadOptions) -> dict[str | None, Table]
         return {table.name: table for table in tables}
     if not path.exists():
         raise ValueError(f"there is no file {str(source)!r}; built in are {listed(RECORDS)}")
-    with blaming(path.name):
+    with prefix_errors(path.name):
         return split(read_cells(path, options), path.stem, options)
 
 
@@ -143,7 +143,7 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
     groups = frame.drop(columns=static.columns).groupby(labels)
     tables: dict[str | None, Table] = {}
     for label in pick(list(labels.unique()), options.gauges):
-        with blaming(f"series {label}" if groups.ngroups > 1 else None):
+        with prefix_errors(f"series {label}" if groups.ngroups > 1 else None):
             rows = pd.DataFrame(groups.get_group(label))
             tables[label] = table(rows, label, safe_attributes(static.T[label]))
     return tables
@@ -158,7 +158,7 @@ def assemble(sources: list[dict[str | None, Table]], options: ReadOptions) -> li
     tables = []
     for label in labels or [None]:
         parts = [s[key] for s in sources for key in dict.fromkeys((label, None)) if key in s]
-        with blaming(f"series {label}" if len(labels) > 1 else None):
+        with prefix_errors(f"series {label}" if len(labels) > 1 else None):
             tables.append(replace(join(parts, options), name=label or parts[0].name))
     for name in options.aggregate or {}:
         find_column(tables[0], name)
@@ -183,7 +183,7 @@ def join(parts: list[Table], options: ReadOptions) -> Table:
         alike.setdefault(frozenset(part.frame.columns), []).append(part)
     tables = []
     for group in alike.values():
-        with blaming(" and ".join(part.name for part in group) if len(parts) > 1 else None):
+        with prefix_errors(" and ".join(part.name for part in group) if len(parts) > 1 else None):
             tables.append(regular(merge(group, options), options))
     if len(tables) == 1:
         return tables[0]
@@ -206,7 +206,7 @@ def merge(parts: list[Table], options: ReadOptions) -> Table:
         if units.setdefault(column, unit) != unit:
             raise ValueError(f"{column!r} is in {units[column]} in one file and {unit} in another")
     frame = pd.concat([part.frame for part in parts]).sort_index(kind="stable")
-    with blaming("the files overlap, so rename columns that are not the same quantity"):
+    with prefix_errors("the files overlap, so rename columns that are not the same quantity"):
         frame = merge_repeats(frame, options, [])
     notes = tuple(f"{part.name}: {note}" for part in parts for note in part.notes)
     attributes = {key: value for part in parts for key, value in part.attributes.items()}

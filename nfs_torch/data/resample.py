@@ -8,7 +8,7 @@ import pandas as pd
 
 from nfs_torch.data.axis import length, parse_step
 from nfs_torch.data.options import ReadOptions, check_size
-from nfs_torch.data.table import Table, fold, listed, split_unit
+from nfs_torch.data.table import Table, listed, normalize_name, split_unit
 
 # The share of a period that a mean, a minimum or a maximum needs. A sum needs all of it.
 COVERAGE = 0.8
@@ -40,7 +40,7 @@ def default_aggregate(name: str, unit: str, step: str | None) -> str:
     """Depths of rain and evaporation add up; rates, flows and states are averaged."""
     if re.search(r"(^|[^a-z])(ac)?cum", name.lower()):
         return "last"
-    if not DEPTH.search(name.lower()) or fold(unit).endswith(("pa", "bar", "/l")):
+    if not DEPTH.search(name.lower()) or normalize_name(unit).endswith(("pa", "bar", "/l")):
         return "mean"
     if rate := RATE.search(f"{name} {unit}".lower()):  # mm/day on a daily step is also a depth.
         return "sum" if step and PER.get(rate["per"] or rate["power"]) == step else "mean"
@@ -55,10 +55,10 @@ def resample(table: Table, options: ReadOptions) -> Table:
         if first == first.floor(offset if isinstance(offset, pd.offsets.Tick) else "D"):
             return table
     check_size((frame.index[-1] - frame.index[0]) // length(offset), frame.shape[1])
-    told = {fold(name): how for name, how in (options.aggregate or {}).items()}
+    told = {normalize_name(name): how for name, how in (options.aggregate or {}).items()}
     hows = {
-        name: told.get(fold(name))
-        or told.get(fold(split_unit(name)[0]))
+        name: told.get(normalize_name(name))
+        or told.get(normalize_name(split_unit(name)[0]))
         or default_aggregate(name, table.units.get(name, ""), table.step)
         for name in frame.columns
     }

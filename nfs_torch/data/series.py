@@ -6,7 +6,7 @@ import pandas as pd
 
 from nfs_torch.data.dates import as_text
 from nfs_torch.data.options import ReadOptions
-from nfs_torch.data.table import Cells, find_column, fold, listed, place
+from nfs_torch.data.table import Cells, find_column, listed, normalize_name, place
 
 SERIES_NAME = re.compile(
     r"(site|station|gauge|gage|basin|catchment|series|well|river|location)"
@@ -24,7 +24,9 @@ def take_series(cells: Cells, times: pd.Series | None, options: ReadOptions) -> 
     frame = cells.frame
     if options.series is not None:
         found = (
-            [] if fold(options.series) == "none" else [find_column(frame.columns, options.series)]
+            []
+            if normalize_name(options.series) == "none"
+            else [find_column(frame.columns, options.series)]
         )
     else:
         found = [
@@ -44,7 +46,7 @@ def take_series(cells: Cells, times: pd.Series | None, options: ReadOptions) -> 
 
 def names_series(column: pd.Series, times: pd.Series) -> bool:
     """Whether a column holds labels: one called ``gauge`` or ``well`` may hold water levels."""
-    found = SERIES_NAME.fullmatch(fold(column.name))
+    found = SERIES_NAME.fullmatch(normalize_name(column.name))
     if not found or column.isna().all():
         return bool(GAUGE.fullmatch(str(column.iloc[0]))) and column.nunique() < len(column) / 2
     labels = as_text(column.drop_duplicates().dropna())
@@ -59,7 +61,11 @@ def pick(available: list[str], gauges: list[str] | None) -> list[str]:
     picked = []
     for gauge in gauges or available:
         found = [gauge] if gauge in available else []
-        found = found or [g for g in available if fold(g).lstrip("0") == fold(gauge).lstrip("0")]
+        found = found or [
+            g
+            for g in available
+            if normalize_name(g).lstrip("0") == normalize_name(gauge).lstrip("0")
+        ]
         if len(found) != 1:
             raise ValueError(f"gauges=... names {gauge!r}, but the series are {listed(available)}")
         picked += found

@@ -83,7 +83,7 @@ def place(cells: pd.Series, where: ArrayLike) -> str:
     return f"{cells.index.name} {cells.index[row]} of {cells.name!r} holds {value}"
 
 
-def fold(name: object) -> str:
+def normalize_name(name: object) -> str:
     """A name without its case, accents, spaces and underscores."""
     letters = unicodedata.normalize("NFKD", str(name)).casefold()
     return "".join(c for c in letters if not (unicodedata.combining(c) or c.isspace() or c == "_"))
@@ -107,8 +107,10 @@ def find_column(table: Table | Iterable[str], name: str) -> str:
     columns = list(table.frame.columns if isinstance(table, Table) else table)
     if name in columns:
         return name
-    found = [c for c in columns if fold(c) == fold(name)]
-    found = found or [c for c in columns if fold(split_unit(str(c))[0]) == fold(name)]
+    found = [c for c in columns if normalize_name(c) == normalize_name(name)]
+    found = found or [
+        c for c in columns if normalize_name(split_unit(str(c))[0]) == normalize_name(name)
+    ]
     if len(found) > 1:
         raise ValueError(f"{name!r} could mean any of the columns {listed(found)}")
     if not found:

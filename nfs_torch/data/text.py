@@ -14,7 +14,7 @@ from nfs_torch.data.layout import COMMENT, find_layout, find_separator
 from nfs_torch.data.numbers import BLANKS
 from nfs_torch.data.options import MAX_CELLS, ReadOptions, check_size
 from nfs_torch.data.series import GAUGE, SERIES_NAME
-from nfs_torch.data.table import Cells, find_column, fold, listed, split_unit
+from nfs_torch.data.table import Cells, find_column, listed, normalize_name, split_unit
 from nfs_torch.data.times import TIME_NAME, is_counter
 from nfs_torch.data.trim import check_short_lines, trim
 
@@ -88,14 +88,14 @@ def labels(names: list[str], first: list[str], options: ReadOptions) -> list[str
     found = [
         name
         for name, cell in zip(names, first, strict=False)
-        if SERIES_NAME.fullmatch(fold(name))
+        if SERIES_NAME.fullmatch(normalize_name(name))
         or GAUGE.fullmatch(cell)
         or (
             re.fullmatch(r"0\d+|\d+\.\d+", cell)
-            and (TIME_NAME.fullmatch(name) or fold(name) == fold(options.time))
+            and (TIME_NAME.fullmatch(name) or normalize_name(name) == normalize_name(options.time))
         )
     ]
-    if options.series and fold(options.series) != "none":
+    if options.series and normalize_name(options.series) != "none":
         found.append(find_column(names, options.series))
     return found
 

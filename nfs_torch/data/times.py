@@ -8,7 +8,7 @@ import pandas as pd
 
 from nfs_torch.data.dates import as_text, parse_times
 from nfs_torch.data.options import ReadOptions
-from nfs_torch.data.table import Cells, find_columns, fold, listed, place, split_unit
+from nfs_torch.data.table import Cells, find_columns, listed, normalize_name, place, split_unit
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
@@ -35,7 +35,7 @@ US_ZONES = {"E": -5, "C": -6, "M": -7, "P": -8, "AK": -9, "H": -10, "A": -4}
 def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
     """Remove the time columns from ``cells`` and return them as time stamps, if there are any."""
     frame = cells.frame
-    if fold(options.time) == "none" and options.time is not None:
+    if normalize_name(options.time) == "none" and options.time is not None:
         return None
     if options.time is None:
         names = find_time(cells, options)
@@ -63,7 +63,11 @@ def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
         for name in clocks
         if name not in dates
         and not timed
-        and (name in names or (fold(name) == "time" and not options.time) or not text.is_unique)
+        and (
+            name in names
+            or (normalize_name(name) == "time" and not options.time)
+            or not text.is_unique
+        )
     ]
     if clocks and frame[clocks[0]].notna().any():
         day = as_text(text).str.replace(r"[ T]0?0:00(:00)?$", "", regex=True)
@@ -85,7 +89,9 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
     frame = cells.frame
     found = [name for name in frame.columns if looks_like(frame[name], DATE)]
     if len(found) > 1:
-        found = [name for name in found if fold(name) in {"date", "time", "datetime"}] or found
+        found = [
+            name for name in found if normalize_name(name) in {"date", "time", "datetime"}
+        ] or found
     if len(found) > 1 and found[0] == frame.columns[0] and frame[found[0]].dtype.kind == "M":
         return found[:1]  # A data frame's index.
     if len(found) > 1:
@@ -98,7 +104,7 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
     if (found := unnamed_parts(frame)) or not cells.named:
         return found
     for name in frame.columns:
-        key = fold(split_unit(name)[0])
+        key = normalize_name(split_unit(name)[0])
         # Dates that cannot be read must be refused, not taken for categories.
         odd = frame[name].dtype == "str" and looks_like(frame[name], ODD_DATE)
         if odd or key in {"date", "datetime", "datenum", "timestamp", "datum", "fecha"}:
@@ -126,10 +132,10 @@ def name_parts(frame: pd.DataFrame) -> dict[str, str]:
     parts = {
         part: name
         for (part, pattern), name in product(PARTS.items(), frame.columns)
-        if re.fullmatch(pattern, fold(name))
+        if re.fullmatch(pattern, normalize_name(name))
     }
     # Unless a year and a day ask for their month, mm is rain.
-    mm = [name for name in frame.columns if fold(name) == "mm"]
+    mm = [name for name in frame.columns if normalize_name(name) == "mm"]
     return {"month": mm[0]} | parts if mm and {"year", "day"} <= set(parts) else parts
 
 

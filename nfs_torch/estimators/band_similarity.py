@@ -14,14 +14,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from nfs_torch.checks import require_counts
 from nfs_torch.estimators.base import Regressor, settings
 from nfs_torch.estimators.network import NetworkRegressor
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.samples import Samples, Windows, evaluate
-from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning import Population
-from nfs_torch.learning.heads import Head
 from nfs_torch.learning.online.band_similarity import CHANGES, BandSimilarity, Change
+from nfs_torch.model.heads import Head
 
 _QUANTILES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002)  # widest first, to win ties
 _LAGS = range(1, 13)

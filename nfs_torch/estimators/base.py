@@ -13,12 +13,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.features.samples import Inputs, Samples, Windows, evaluate
 from nfs_torch.features.scaling import Standardize, moments
 from nfs_torch.fuzzy.inspection import warn_if_silent
-from nfs_torch.fuzzy.numerics import choose
-from nfs_torch.learning.heads import HEADS, Head, flood_threshold
 from nfs_torch.learning.learner import Schedule
+from nfs_torch.model.heads import HEADS, Head, flood_threshold
 
 _FEWEST_HELD_OUT = 5  # rows; fewer say nothing about when to stop
 

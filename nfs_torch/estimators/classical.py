@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from nfs_torch.baselines import Forest, KernelMachine, Linear, Sum
 from nfs_torch.estimators.base import Problem, Regressor, settings
-from nfs_torch.learning.least_squares import Data, LinearFit
+from nfs_torch.learning.solvers.least_squares import Data, LinearFit
 
 
 @settings

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from nfs_torch.estimators.base import Estimator
 from nfs_torch.features.samples import Samples, evaluate
-from nfs_torch.learning.heads import ClassHead, Head
-from nfs_torch.learning.losses import cross_entropy
+from nfs_torch.model.heads import ClassHead, Head
+from nfs_torch.model.losses import cross_entropy
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import require_counts
 from nfs_torch.estimators.base import Problem, Regressor, settings
 from nfs_torch.features.samples import Samples
-from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning.online import DENFIS, GSETSK, SaFIN
 from nfs_torch.learning.online.memory import EvolvingRules
 

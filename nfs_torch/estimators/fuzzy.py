@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.estimators.base import Problem, settings
 from nfs_torch.estimators.classifier import Classifier
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.fuzzy import ANFIS, TSK, Antecedent
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
-from nfs_torch.fuzzy.numerics import choose
 from nfs_torch.learning import Learner, cluster_rules, grid_rules
-from nfs_torch.learning.structure import focused
+from nfs_torch.learning.structure.antecedents import focused
 
 
 @settings

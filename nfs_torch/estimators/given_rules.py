@@ -10,18 +10,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import choose
 from nfs_torch.estimators.base import Problem
 from nfs_torch.formats import describe
-from nfs_torch.formats.building import build
-from nfs_torch.formats.fis_reader import parse_fis
-from nfs_torch.formats.fis_writer import identifiers
-from nfs_torch.formats.rule_base import RuleBase, Variable
-from nfs_torch.formats.rule_text import parse_rules
-from nfs_torch.formats.terms import terms_of
+from nfs_torch.formats.fis.reader import parse_fis
+from nfs_torch.formats.fis.writer import identifiers
+from nfs_torch.formats.text.rule_file import parse_rules
 from nfs_torch.fuzzy import FuzzySystem
-from nfs_torch.fuzzy.numerics import choose
-from nfs_torch.learning.conclusions import METHODS
-from nfs_torch.learning.rule_sets import PLACEMENTS, input_sets, output_sets
+from nfs_torch.learning.structure.mamdani import METHODS
+from nfs_torch.learning.structure.sets import PLACEMENTS, input_sets, output_sets
+from nfs_torch.rules.building import build
+from nfs_torch.rules.rule_base import RuleBase, Variable
+from nfs_torch.rules.terms import terms_of
 
 Names = Sequence[str] | None
 

@@ -17,11 +17,11 @@ from nfs_torch.fuzzy import Antecedent, Mamdani, RuleTable
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.memberships.placing import Shapes
 from nfs_torch.learning import Gradient, History, Learner
-from nfs_torch.learning.conclusions import mamdani_from_data
-from nfs_torch.learning.rule_nefcon import Nefcon
+from nfs_torch.learning.learners.nefcon import Nefcon
 from nfs_torch.learning.rule_smrgt import smrgt_from_data
 from nfs_torch.learning.rule_tuning import labels_in_order, rule_table, tune_only
-from nfs_torch.learning.structure import focused, forward_selection
+from nfs_torch.learning.structure.antecedents import focused, forward_selection
+from nfs_torch.learning.structure.mamdani import mamdani_from_data
 
 _SERIES_SETS = (4, 3, 2)  # from the most telling input down; any further input has two
 _TABLE_SETS = 3

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from nfs_torch.baselines import MLP, Attention, CausalCNN, Linear, Recurrent
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.estimators.base import Problem, settings
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.fuzzy import ANFIS, TSK, Mamdani
-from nfs_torch.fuzzy.numerics import choose, require_counts
 from nfs_torch.learning import Gradient, Learner
 
 ENCODERS: dict[str, Callable[..., nn.Module]] = {

@@ -13,7 +13,7 @@ from nfs_torch.baselines import Linear, SeasonalCycle
 from nfs_torch.estimators.base import Regressor, settings
 from nfs_torch.estimators.classical import LinearRegressor
 from nfs_torch.features.samples import Samples
-from nfs_torch.learning.heads import Head
+from nfs_torch.model.heads import Head
 
 
 class _Filter(Regressor):

@@ -57,8 +57,8 @@ def fit_together(fits: Sequence[Sequence[Any]], **schedule: Any) -> list[Excepti
     for turn, fit, error in zip(turns, fits, early, strict=True):
         turn.collecting = True
         errors.append(error or call(turn, *fit))
-        if turn.stacked and not errors[-1] and hasattr(fit[0], "fleet_"):
-            for predictor in fit[0].fleet_.predictors:
+        if turn.stacked and not errors[-1] and hasattr(fit[0], "models_"):
+            for predictor in fit[0].models_.predictors:
                 predictor.fit_seconds += share
     return errors
 

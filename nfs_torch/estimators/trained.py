@@ -7,13 +7,13 @@ from typing import Any, Self
 
 from torch import nn
 
+from nfs_torch.checks import choose
 from nfs_torch.estimators.base import Estimator, Problem, Regressor, settings
 from nfs_torch.features.samples import Samples
-from nfs_torch.fuzzy.numerics import choose
 from nfs_torch.learning import LEARNERS, Gradient, History, Hybrid, Learner, Population
-from nfs_torch.learning.heads import Head
 from nfs_torch.learning.jobs import Job
-from nfs_torch.learning.losses import WHOLE_RECORD, mse
+from nfs_torch.model.heads import Head
+from nfs_torch.model.losses import WHOLE_RECORD, mse
 
 Training = Generator[Job, Any, None]
 """Yields the jobs that train one module, and is sent the history of each."""

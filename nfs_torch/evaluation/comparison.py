@@ -15,12 +15,12 @@ import torch
 from sklearn import clone, config_context
 
 from nfs_torch import __version__
+from nfs_torch.checks import require_counts
 from nfs_torch.data import Table
 from nfs_torch.estimators import TSKRegressor
 from nfs_torch.evaluation.results import Results, misfit
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import Data
-from nfs_torch.fuzzy.numerics import require_counts
 
 # Forecasters that agree in these see the same information and are scored on the same dates.
 _TASK = "target inputs lags horizon mode known_weather ordered split scheme folds fold held_out"

@@ -80,7 +80,7 @@ def regime_change(base: Forecaster, table: Table) -> pd.DataFrame:
     tenth of the record.
     """
     base = replace(base, split=_SHORT_START)
-    target = _fitted(base, LinearRegressor(), table).fleet_.predictors[0].recipe.target
+    target = _fitted(base, LinearRegressor(), table).models_.predictors[0].recipe.target
     frame, size = table.frame.copy(), len(table.frame)
     routed = frame[target].ewm(alpha=1 - np.exp(-1 / 5)).mean().where(frame[target].notna())
     frame.loc[frame.index[size // 2 :], target] = routed
@@ -133,7 +133,7 @@ def memory_map(base: Forecaster, table: Table) -> pd.DataFrame:
     destroys all memory. It is rougher, so its band is widened until as many pairs of training rows
     match as in the record. A time with no match has one row, with an empty ``match``.
     """
-    predictor = _fitted(base, BandSimilarityRegressor(), table).fleet_.predictors[0]
+    predictor = _fitted(base, BandSimilarityRegressor(), table).models_.predictors[0]
     switch, frame = predictor.model[0], table.frame
     if not isinstance(frame.index, pd.DatetimeIndex):
         raise ValueError("a memory map needs a time column")

@@ -66,7 +66,7 @@ class Results:
         for position, (name, level) in enumerate({"gap_low": 0.025, "gap_high": 0.975}.items(), 3):
             board.insert(position, name, np.quantile(gaps - gaps[0], level, axis=1))
         board.insert(5, "validation_nse", held_out.groupby("model")["nse"].mean())
-        fits = {name: len(f.fleet_.predictors) for name, f in self.forecasters.items()}
+        fits = {name: len(f.models_.predictors) for name, f in self.forecasters.items()}
         board["fit_seconds"] = shown.groupby("model")["fit_seconds"].mean() * pd.Series(fits)
         return board
 

@@ -9,8 +9,8 @@ import torch
 from sklearn import clone
 from torch import Tensor
 
+from nfs_torch.checks import choose
 from nfs_torch.estimators.together import fit_together
-from nfs_torch.fuzzy.numerics import choose
 from nfs_torch.learning.swarms import SWARMS
 from nfs_torch.metrics import rmse
 

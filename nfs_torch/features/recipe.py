@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from nfs_torch.data import Table, find_column
-from nfs_torch.data.table import fold, split_unit
+from nfs_torch.data.table import normalize_name, split_unit
 from nfs_torch.features.categories import mark_of
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.offsets import at_time, shifted, unbroken
@@ -21,7 +21,7 @@ from nfs_torch.features.transforms import Transform
 MAX_INPUTS = 5_000  # of a model that takes flat rows
 
 
-class Issues(NamedTuple):
+class IssueTimes(NamedTuple):
     """The times at which one series has all that a forecast needs.
 
     Attributes:
@@ -162,7 +162,7 @@ class Recipe:
         """For each row, whether every lag is present."""
         return ~_at_any_lag({name: np.isnan(x) for name, x in sources.items()}, self.lags, True)
 
-    def issues(self, table: Table, reads: str = "inputs") -> Issues:
+    def issues(self, table: Table, reads: str = "inputs") -> IssueTimes:
         """Find a table's issue times, and the series for a model that ``reads`` those columns."""
         sources = self.sources(table)
         frame = raw = self.filled(sources, table.frame.index)
@@ -187,9 +187,9 @@ class Recipe:
             lags = {"any": sorted({lag for lags in self.features.values() for lag in lags})}
             whole = ~_at_any_lag({"any": ~unbroken(known, self.reach)}, lags, True)
         series = np.stack(values, 1) if reads == "inputs" else self._alone(raw, reads)
-        return Issues(rows, series, outside[rows], whole[rows], known)
+        return IssueTimes(rows, series, outside[rows], whole[rows], known)
 
-    def windows(self, issues: Sequence[Issues], length: int, reads: str = "inputs") -> Windows:
+    def windows(self, issues: Sequence[IssueTimes], length: int, reads: str = "inputs") -> Windows:
         """The windows of several series, each of which starts from the training means."""
         start = np.array([self.statistics["mean"]])
         if reads != "inputs":
@@ -239,7 +239,7 @@ class Recipe:
             return mark_of(table.frame[find_column(table, text)], label)
         found = find_column(table, self._name_in(table, name))
         stated, learnt = table.units.get(found), self.units.get(name)
-        if stated and learnt and fold(stated) != fold(learnt):
+        if stated and learnt and normalize_name(stated) != normalize_name(learnt):
             raise ValueError(f"{found!r} is in {stated}, but the model learnt it in {learnt}")
         return numbers_of(table, found)
 
@@ -287,8 +287,12 @@ def _attribute(table: Table, name: str) -> float:
 
 
 def _has(table: Table, name: str) -> bool:
-    known = {fold(part) for column in table.frame for part in (column, split_unit(str(column))[0])}
-    return fold(name) in known
+    known = {
+        normalize_name(part)
+        for column in table.frame
+        for part in (column, split_unit(str(column))[0])
+    }
+    return normalize_name(name) in known
 
 
 def _at_any_lag(marks: dict[str, np.ndarray], lags: dict[str, list[int]], before: bool) -> Any:

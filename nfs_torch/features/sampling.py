@@ -79,7 +79,7 @@ def _worst_gaps(recipe: Recipe, tables: Sequence[Table], rows: Sequence[np.ndarr
     return f"; {missing.idxmax()!r} lacks {missing.max():.0%} of it" if missing.max() > 0 else ""
 
 
-def losses(recipe: Recipe, tables: Sequence[Table]) -> list[str]:
+def dropped_sample_notes(recipe: Recipe, tables: Sequence[Table]) -> list[str]:
     """Notes on the samples that gaps and the steps' need for history cost."""
     lead, possible, kept = recipe.leads[0], 0, 0
     for table in tables:

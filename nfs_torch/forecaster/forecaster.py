@@ -16,7 +16,7 @@ from nfs_torch.data import Table, as_tables, read_tables
 from nfs_torch.data.later import read_later
 from nfs_torch.features.planning import DEFAULT_LAGS, Lags
 from nfs_torch.features.splits import SPLITS, UNUSED
-from nfs_torch.forecaster.predictor import FLAGS, Fleet, Forecasts, Predictor
+from nfs_torch.forecaster.predictor import FLAGS, Forecasts, Predictor, SeriesModels
 from nfs_torch.forecaster.preparing import Prepared, is_plain, prepare, scheme_of
 from nfs_torch.forecaster.scoring import score_forecasts
 from nfs_torch.formats import load_model, save_model
@@ -159,7 +159,7 @@ class Forecaster:
                 raise ValueError(f"series {group[0].name!r}: {error}") from error
         self.notes_ = list(dict.fromkeys(notes + _by_series(found)))
         names = [group[0].name for group in groups]
-        self.fleet_ = Fleet(predictors, names, self.reading, self.notes_).eval()
+        self.models_ = SeriesModels(predictors, names, self.reading, self.notes_).eval()
         return self
 
     def predict(self, data: Data) -> pd.DataFrame:
@@ -171,7 +171,7 @@ class Forecaster:
         """
         frames = [forecasts.frame for _, _, forecasts in self._forecast(data)]
         frame = pd.concat(frames, ignore_index=True).drop(columns="split")
-        fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.fleet_))
+        fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.models_))
         if fixed and (count := int((frame["flag"] == FLAGS[-1]).sum())):
             message = f"no rule fires for {count} of {len(frame)} forecasts; they get the fallback"
             warnings.warn(message, NoRuleFiredWarning, stacklevel=2)
@@ -197,12 +197,12 @@ class Forecaster:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a model file or a run folder. The result predicts and scores as the original did."""
         fleet = load_model(Path(path) / MODEL_FILE if Path(path).is_dir() else path)
-        if not isinstance(fleet, Fleet):
+        if not isinstance(fleet, SeriesModels):
             raise ValueError(f"{path} holds a bare model, not a forecaster; use load_model")
         return cls.of(fleet)
 
     @classmethod
-    def of(cls, fleet: Fleet) -> Self:
+    def of(cls, fleet: SeriesModels) -> Self:
         """A forecaster around fitted predictors, with those of its settings that they show."""
         first = fleet.predictors[0]
         recipe = first.recipe
@@ -214,7 +214,7 @@ class Forecaster:
             forecaster.horizon = recipe.leads if recipe.leads[0] else 1
             forecaster.mode = "forecast" if recipe.target in recipe.lags else "simulation"
             forecaster.known_weather = recipe.ahead == recipe.leads[0]
-        forecaster.fleet_, forecaster.notes_, forecaster._is_loaded = fleet, fleet.notes, True
+        forecaster.models_, forecaster.notes_, forecaster._is_loaded = fleet, fleet.notes, True
         return forecaster
 
     def tables(self, data: Data) -> list[Table]:
@@ -234,15 +234,15 @@ class Forecaster:
         """
         return prepare(self, self.tables(data), model)
 
-    def _fleet(self) -> Fleet:
-        if not hasattr(self, "fleet_"):
+    def _fleet(self) -> SeriesModels:
+        if not hasattr(self, "models_"):
             raise ValueError("this forecaster is not fitted yet; call fit first")
-        return self.fleet_
+        return self.models_
 
     def _forecast(self, data: Data) -> list[tuple[Predictor, Table, Forecasts]]:
         fleet = self._fleet()
         tables = read_later(partial(tables_of, data), *fleet.later_reading(self.reading))
-        pairs = [(fleet.serving(table), table) for table in tables]
+        pairs = [(fleet.for_series(table), table) for table in tables]
         each = [(predictor, table, predictor.forecast(table)) for predictor, table in pairs]
         if not any(len(forecasts.rows) for _, _, forecasts in each):
             recipe = pairs[0][0].recipe

@@ -12,12 +12,12 @@ from nfs_torch.data import Table
 from nfs_torch.data.series import pick
 from nfs_torch.data.table import listed
 from nfs_torch.features.lags import Lagged
-from nfs_torch.features.recipe import Issues, Recipe
+from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Windows, evaluate
 from nfs_torch.features.splits import SPLITS, Periods, periods
 from nfs_torch.forecaster.intervals import Spread
 from nfs_torch.fuzzy.inspection import silent_rows
-from nfs_torch.learning.heads import ExceedanceHead
+from nfs_torch.model.heads import ExceedanceHead
 
 LEVELS = np.linspace(0.01, 0.99, 50)
 """The levels at which every model's distribution is scored."""
@@ -146,7 +146,7 @@ class Predictor(nn.Module):
         names = "recipe model reads window floor threshold interval starts spread fit_seconds"
         return {name: getattr(self, name) for name in names.split()}
 
-    def _is_short(self, issues: Issues) -> np.ndarray:
+    def _is_short(self, issues: IssueTimes) -> np.ndarray:
         """Whether each forecast's history starts too late, or is mostly gaps."""
         needed = steps_remembered(self.model, self.window)
         known = np.concatenate([[0], issues.known.cumsum()])
@@ -171,7 +171,7 @@ def steps_remembered(model: nn.Module | None, window: int) -> int:
     return min(window, max(1, round(_SETTLING * longest)))
 
 
-class Fleet(nn.Module):
+class SeriesModels(nn.Module):
     """One predictor for every series, or one that serves them all.
 
     Args:
@@ -192,7 +192,7 @@ class Fleet(nn.Module):
         self.predictors: Any = nn.ModuleList(predictors)
         self.names, self.reading, self.notes = list(names), reading, list(notes)
 
-    def serving(self, table: Table) -> Predictor:
+    def for_series(self, table: Table) -> Predictor:
         """The predictor for a series."""
         if len(self.predictors) == 1:
             return self.predictors[0]

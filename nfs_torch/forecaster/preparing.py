@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 import torch
 
+from nfs_torch.checks import choose
 from nfs_torch.data import Table, find_column
 from nfs_torch.data.table import listed
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.planning import DEFAULT_LAGS, Plan
 from nfs_torch.features.recipe import Recipe
 from nfs_torch.features.samples import Samples
-from nfs_torch.features.sampling import losses, samples, without_test_rows
+from nfs_torch.features.sampling import dropped_sample_notes, samples, without_test_rows
 from nfs_torch.features.splits import TRAIN, Periods, Scheme, periods
 from nfs_torch.features.steps import Select, as_steps
 from nfs_torch.forecaster.predictor import steps_remembered
-from nfs_torch.fuzzy.numerics import choose
-from nfs_torch.learning.heads import flood_threshold
+from nfs_torch.model.heads import flood_threshold
 
 if TYPE_CHECKING:
     from nfs_torch.forecaster.forecaster import Forecaster
@@ -97,7 +97,7 @@ def prepare(asked: "Forecaster", tables: list[Table], model: Any = None) -> Prep
             "model has nothing to learn; check the column, or move the split."
         )
     threshold = flood_threshold(targets, getattr(model, "threshold", None))
-    floor, notes = None if lowest < 0 else 0.0, notes + losses(recipe, tables)
+    floor, notes = None if lowest < 0 else 0.0, notes + dropped_sample_notes(recipe, tables)
     return Prepared(recipe, division, train, validation, front, window, floor, threshold, notes)
 
 

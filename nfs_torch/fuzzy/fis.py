@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.defuzzifiers import union
 from nfs_torch.fuzzy.memberships.base import Membership, require
-from nfs_torch.fuzzy.numerics import choose, fast_exp
+from nfs_torch.fuzzy.numerics import fast_exp
 from nfs_torch.fuzzy.system import FuzzySystem, Vocabulary, as_ranges
 
 POINTS = 101

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.defuzzifiers import DEFUZZIFIERS, TRAINABLE
 from nfs_torch.fuzzy.memberships.base import Membership, require
 from nfs_torch.fuzzy.memberships.piecewise import Triangular
 from nfs_torch.fuzzy.memberships.placing import Shapes, even_places, per_input
-from nfs_torch.fuzzy.numerics import LOG_ZERO, can_inspect, choose, equals, fast_exp, require_counts
+from nfs_torch.fuzzy.numerics import LOG_ZERO, can_inspect, equals, fast_exp
 from nfs_torch.fuzzy.system import Fallback, FuzzySystem, Vocabulary, as_ranges, even_grid
 
 _LOG_FAINT = math.log(1e-20)  # fainter rows are scaled up to this, so heights cannot underflow

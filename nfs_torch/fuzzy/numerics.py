@@ -5,15 +5,12 @@ strengths ``(*, rules, rows)``. Kernels then vectorise over the long axis howeve
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-
-T = TypeVar("T")
 
 LOG_ZERO = -1e30
 """Stands for log(0). It is finite, so differences and products with zero are never NaN."""
@@ -31,20 +28,6 @@ _GPU_CHUNK = 2**26
 # glibc hands freed memory back to the kernel until it has seen one large block freed, and paging
 # it in again for every chunk doubles a layer's time. This block is never touched, so it is free.
 torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
-
-
-def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
-    """Look ``name`` up, or raise a ``ValueError`` that lists the choices."""
-    if not isinstance(name, str) or name not in options:
-        raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(options)}")
-    return options[name]
-
-
-def require_counts(**counts: int) -> None:
-    """Raise a ``ValueError`` unless every named value is a whole number of at least 1."""
-    for name, count in counts.items():
-        if not hasattr(count, "__index__") or count < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}")
 
 
 def is_eager() -> bool:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import require_counts
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.antecedents.grid import Grid, grid_size
 from nfs_torch.fuzzy.memberships.base import require
 from nfs_torch.fuzzy.memberships.placing import Shapes, partition, per_input
-from nfs_torch.fuzzy.numerics import kronecker, map_rows, require_counts
+from nfs_torch.fuzzy.numerics import kronecker, map_rows
 
 Fallback = str | float
 """The output where no rule fires: ``"nearest"`` to let the nearest rules fire, or a number."""

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import require_counts
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.antecedents.scatter import Scatter
 from nfs_torch.fuzzy.consequents import LinearConsequent
 from nfs_torch.fuzzy.gaussian_kernel import gaussian_tsk
 from nfs_torch.fuzzy.memberships.placing import Shapes, sets_around
-from nfs_torch.fuzzy.numerics import MIN_CHUNK_ROWS, is_eager, map_rows, require_counts
+from nfs_torch.fuzzy.numerics import MIN_CHUNK_ROWS, is_eager, map_rows
 from nfs_torch.fuzzy.system import Fallback, FuzzySystem, Vocabulary, even_grid
 
 

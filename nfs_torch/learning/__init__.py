@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
-from nfs_torch.learning.gradient import Gradient
-from nfs_torch.learning.hybrid import Hybrid
 from nfs_torch.learning.learner import History, Learner, Schedule
+from nfs_torch.learning.learners.gradient import Gradient
+from nfs_torch.learning.learners.hybrid import Hybrid
+from nfs_torch.learning.learners.nefcon import Nefcon
+from nfs_torch.learning.learners.population import Population
 from nfs_torch.learning.online import RLS
-from nfs_torch.learning.population import Population
-from nfs_torch.learning.rule_nefcon import Nefcon
-from nfs_torch.learning.structure import cluster_rules, grid_rules
+from nfs_torch.learning.structure.antecedents import cluster_rules, grid_rules
 from nfs_torch.learning.swarms import SWARMS
 
 LEARNERS: dict[str, Callable[[], Learner]] = {"gradient": Gradient, "hybrid": Hybrid, "rls": RLS}

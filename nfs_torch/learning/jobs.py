@@ -13,8 +13,6 @@ from torch import nn
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy.stacking import members_per_chunk, stack, structure
 from nfs_torch.fuzzy.system import FuzzySystem
-from nfs_torch.learning.gradient import STACKABLE, Gradient
-from nfs_torch.learning.hybrid import Hybrid
 from nfs_torch.learning.learner import (
     History,
     Learner,
@@ -23,7 +21,9 @@ from nfs_torch.learning.learner import (
     require_finite,
     resolve_device,
 )
-from nfs_torch.learning.losses import Loss
+from nfs_torch.learning.learners.gradient import STACKABLE, Gradient
+from nfs_torch.learning.learners.hybrid import Hybrid
+from nfs_torch.model.losses import Loss
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import require_counts
 from nfs_torch.features.samples import Samples, Windows
-from nfs_torch.fuzzy.numerics import require_counts
-from nfs_torch.learning.losses import Loss, mse
+from nfs_torch.model.losses import Loss, mse
 
 Seed = int | Sequence[int]
 """A seed, or one for each model of a stack."""

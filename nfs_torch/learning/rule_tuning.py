@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.fuzzy import FIS, TSK, FuzzySystem, Membership, Mixed, RuleTable
-from nfs_torch.fuzzy.numerics import choose
 
 PARTS = dict.fromkeys(["inputs", "outputs", "conclusions", "weights"])
 

@@ -34,8 +34,8 @@ from nfs_torch.learning.learner import (
     require_finite,
     resolve_device,
 )
-from nfs_torch.learning.losses import Loss
 from nfs_torch.learning.ranks import RANKS, Ranks
+from nfs_torch.model.losses import Loss
 
 _ROUND_SECONDS = 0.1
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from nfs_torch.learning.online.memory import require_within
+from nfs_torch.checks import require_within
 
 _KEYS = ["issue_time", "time", "lead"]
 

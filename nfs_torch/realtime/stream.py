@@ -17,7 +17,7 @@ from nfs_torch.features.samples import evaluate
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import Data, tables_of
-from nfs_torch.forecaster.predictor import Fleet, Forecasts, Predictor
+from nfs_torch.forecaster.predictor import Forecasts, Predictor, SeriesModels
 from nfs_torch.forecaster.scoring import score_forecasts
 from nfs_torch.formats import load_model, save_model
 from nfs_torch.fuzzy import TSK
@@ -53,7 +53,7 @@ class Stream(nn.Module):
 
     def __init__(
         self,
-        fleet: Fleet,
+        fleet: SeriesModels,
         forgetting: float,
         state: dict[str, Any] | None = None,
         record: dict[str, Any] | None = None,
@@ -71,9 +71,9 @@ class Stream(nn.Module):
     @classmethod
     def of(cls, forecaster: Forecaster, forgetting: float = RLS.forgetting) -> Self:
         """A stream that starts where a forecaster's training ended. Feed it that record first."""
-        if len(getattr(getattr(forecaster, "fleet_", None), "predictors", ())) != 1:
+        if len(getattr(getattr(forecaster, "models_", None), "predictors", ())) != 1:
             raise ValueError("real time needs a fitted forecaster with one model, for one series")
-        return cls(copy.deepcopy(forecaster.fleet_), forgetting)
+        return cls(copy.deepcopy(forecaster.models_), forgetting)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -160,7 +160,7 @@ class Stream(nn.Module):
 
     def score(self) -> pd.DataFrame:
         """Scores of the forecasts as they were issued, for each split and lead time."""
-        return score_forecasts(self.forecaster().fleet_.predictors[0], *self._issued())
+        return score_forecasts(self.forecaster().models_.predictors[0], *self._issued())
 
     def forecaster(self) -> Forecaster:
         """A frozen forecaster with the rules as they now stand, to explain, export or save."""

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nfs_torch.formats.anatomy import Anatomy
-from nfs_torch.formats.rule_base import RuleBase
 from nfs_torch.fuzzy import FIS, FuzzySystem
 from nfs_torch.fuzzy.numerics import fast_exp, kronecker, rows_per_chunk
-from nfs_torch.learning.heads import QuantileHead
+from nfs_torch.model.heads import QuantileHead
+from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.rules.rule_base import RuleBase
 
 
 class Attribution(NamedTuple):

@@ -14,11 +14,11 @@ from nfs_torch.features.samples import evaluate
 from nfs_torch.features.scaling import moments
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster.predictor import FLAGS
-from nfs_torch.formats.anatomy import Anatomy
-from nfs_torch.formats.describing import describe
-from nfs_torch.formats.rule_base import RuleBase
 from nfs_torch.report.attribution import Attribution, attribute
 from nfs_torch.report.wording import rule_in_words
+from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.rules.describing import describe
+from nfs_torch.rules.rule_base import RuleBase
 
 IDLE = 0.05
 """A rule is dead if its share of the firing is below this on every row."""
@@ -41,7 +41,7 @@ def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
         >>> why.rules["if"].tolist()
         ['rain is low', 'rain is high']
     """
-    if hasattr(model, "fleet_"):
+    if hasattr(model, "models_"):
         return _of_forecaster(model, data, output)
     parts = Anatomy.of(model)
     if hasattr(model, "model_"):
@@ -63,7 +63,7 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
     table, *others = forecaster.tables(data)
     if others:
         raise ValueError(f"the data hold {1 + len(others)} series; explain one at a time")
-    predictor = forecaster.fleet_.serving(table)
+    predictor = forecaster.models_.for_series(table)
     parts, recipe = Anatomy.of(predictor), predictor.recipe
     windows, rows = predictor.windows(table)
     if not len(rows):

@@ -11,14 +11,14 @@ from nfs_torch.data import Table
 from nfs_torch.estimators.fuzzy import FuzzyEstimator
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.formats import describe
-from nfs_torch.formats.anatomy import HiddenRulesError
-from nfs_torch.formats.rule_base import RuleBase
 from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.learning.rule_tuning import rule_table
 from nfs_torch.report import rule_plots
 from nfs_torch.report.explanation import IDLE, Explanation, explain
 from nfs_torch.report.html import render
 from nfs_torch.report.wording import owns_sets, short, unit_of
+from nfs_torch.rules.anatomy import HiddenRulesError
+from nfs_torch.rules.rule_base import RuleBase
 
 _MOST_RULES = 32
 
@@ -28,10 +28,10 @@ def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
     try:
         why = explain(forecaster, table)
     except HiddenRulesError:
-        count = sum(layer.n_rules for layer in fuzzy_layers(forecaster.fleet_.serving(table)))
+        count = sum(layer.n_rules for layer in fuzzy_layers(forecaster.models_.for_series(table)))
         return render("hidden_rules.html", name=name, count=count)
     # Fitting feature steps or a selection again can take as long as the whole run did.
-    is_slow = forecaster.fleet_.serving(table).recipe.steps or forecaster.select
+    is_slow = forecaster.models_.for_series(table).recipe.steps or forecaster.select
     is_repeatable = forecaster.model is not None and not forecaster.regional
     before = starting_rules(forecaster, table) if is_repeatable and not is_slow else None
     return rules_section(f"{name}: {table.name}", why, before)

@@ -33,7 +33,7 @@ def write_report(
         tables: The series that were forecast.
     """
     models = list(dict.fromkeys([kept, *results.leaderboard.index]))
-    predictor = results.forecasters[kept].fleet_.serving(tables[0])
+    predictor = results.forecasters[kept].models_.for_series(tables[0])
     recipe = predictor.recipe
     unit = recipe.units.get(recipe.target, "")
     label = f"{recipe.target} ({unit})" if unit not in recipe.target else recipe.target
@@ -43,7 +43,7 @@ def write_report(
     periods = [f"{name} {show(a)} to {show(b)}" for name, a, b in spans.itertuples()]
     rows = rows[rows["split"] == results.split]
     shown = [table for table in tables if (rows["series"] == table.name).any()]
-    fuzzy = [name for name in models if fuzzy_layers(results.forecasters[name].fleet_)]
+    fuzzy = [name for name in models if fuzzy_layers(results.forecasters[name].models_)]
 
     def view(table: Table) -> dict[str, Any]:
         frame = _side_by_side(rows[rows["series"] == table.name], kept, table)

@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
-from nfs_torch.formats.rule_base import RuleBase, Variable
 from nfs_torch.report.drawing import COLORS, OBSERVED, panels
 from nfs_torch.report.explanation import Explanation
 from nfs_torch.report.wording import owns_sets, short, with_unit
+from nfs_torch.rules.rule_base import RuleBase, Variable
 
 _MOST_PANELS = 12
 _MOST_BANDS = len(COLORS) - 1

@@ -11,16 +11,16 @@ from torch import Tensor
 
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.formats import describe
-from nfs_torch.formats.building import build
-from nfs_torch.formats.editing import merged, with_rules
-from nfs_torch.formats.rule_base import RuleBase
 from nfs_torch.fuzzy import TSK, FuzzySystem
 from nfs_torch.learning import Gradient
-from nfs_torch.learning.heads import Head
-from nfs_torch.learning.least_squares import ConsequentFit
 from nfs_torch.learning.rule_tuning import labels_in_order, tune_only
+from nfs_torch.learning.solvers.least_squares import ConsequentFit
 from nfs_torch.metrics import nse
+from nfs_torch.model.heads import Head
 from nfs_torch.report.explanation import explain
+from nfs_torch.rules.building import build
+from nfs_torch.rules.editing import merged, with_rules
+from nfs_torch.rules.rule_base import RuleBase
 
 _KEPT = 0.8  # the share of the rules that outlasts each round
 
@@ -58,7 +58,7 @@ def simplify(
     """
     if not (tolerance >= 0 and 0 < similarity <= 1):
         raise ValueError("tolerance cannot be negative, and similarity must lie in (0, 1]")
-    is_forecaster = hasattr(model, "fleet_")
+    is_forecaster = hasattr(model, "models_")
     if not is_forecaster and validation is None:
         raise ValueError("simplifying a regressor needs held-out rows: pass validation=(X, y)")
     model = copy.deepcopy(model)
@@ -68,7 +68,7 @@ def simplify(
         raise ValueError("only a regressor or a forecaster with head=point can be simplified")
     if is_forecaster:
         table = model.tables(data)[0]
-        predictor = model.fleet_.serving(table)
+        predictor = model.models_.for_series(table)
         everything = Samples(why.x, torch.from_numpy(predictor.recipe.to_model(why.observed)))
         masks = [(why.period == k) & everything.y.isfinite().all(1).numpy() for k in (0, 1)]
         if min(mask.sum() for mask in masks) < 3:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from nfs_torch.formats.rule_base import Variable
-from nfs_torch.formats.sentences import equation
+from nfs_torch.rules.rule_base import Variable
+from nfs_torch.rules.sentences import equation
 
 if TYPE_CHECKING:
     from nfs_torch.report.explanation import Explanation

@@ -79,7 +79,7 @@ def test_out_never_replaces_a_file_of_the_run(command, tmp_path):
 def test_new_data_need_only_the_selected_columns():
     noisy = RECORD.assign(noise=np.random.default_rng(0).normal(size=400))
     fitted = Forecaster(GSETSKRegressor(), "Q", select=Select("mi", count=2)).fit(noisy)
-    kept = noisy[fitted.fleet_.predictors[0].recipe.needed]
+    kept = noisy[fitted.models_.predictors[0].recipe.needed]
     assert "noise" not in kept
     pd.testing.assert_frame_equal(fitted.predict(kept), fitted.predict(noisy))
     fewer, whole = (Stream.of(fitted).update(noisy[:390]).update(f[390:]) for f in (kept, noisy))

@@ -13,7 +13,7 @@ from sklearn.base import clone, is_classifier
 
 import nfs_torch as nfs
 from nfs_torch.estimators.network import ENCODERS
-from nfs_torch.learning.conclusions import METHODS
+from nfs_torch.learning.structure.mamdani import METHODS
 
 pytestmark = pytest.mark.cuda
 

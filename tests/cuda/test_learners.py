@@ -12,8 +12,8 @@ from nfs_torch import ANFIS, RLS, TSK, Gradient, Hybrid, Mamdani, Population, st
 from nfs_torch.baselines import MLP, Linear, Recurrent
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning import SWARMS
-from nfs_torch.learning.losses import mse
-from nfs_torch.learning.rule_nefcon import Nefcon
+from nfs_torch.learning.learners.nefcon import Nefcon
+from nfs_torch.model.losses import mse
 from tests.faults import Failing
 
 pytestmark = pytest.mark.cuda

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import nfs_torch as nfs
 from nfs_torch.features.samples import evaluate
-from nfs_torch.learning.conclusions import METHODS, mamdani_from_data
+from nfs_torch.learning.structure.mamdani import METHODS, mamdani_from_data
 
 pytestmark = pytest.mark.cuda
 

@@ -126,7 +126,7 @@ def test_time_constant_of_a_linear_reservoir_is_learnt():
     rain = pd.Series(np.random.default_rng(0).exponential(size=1500))
     record = daily(rain.ewm(alpha=1 - np.exp(-1 / 9)).mean().to_numpy()).assign(P=rain.to_numpy())
     forecaster = nfs.Forecaster(nfs.TSKRegressor(1), "Q", mode="simulation", memory=[20], lags=1)
-    front = forecaster.fit(record).fleet_.predictors[0].model[0]
+    front = forecaster.fit(record).models_.predictors[0].model[0]
     assert front.time_constants.item() == pytest.approx(9, rel=0.1)
 
 

@@ -23,7 +23,7 @@ def fitted_state():
     """Everything that a forecaster has learnt, in a form that can be compared."""
 
     def fitted_state(forecaster):
-        predictor = forecaster.fleet_.predictors[0]
+        predictor = forecaster.models_.predictors[0]
         tensors = {name: t.numpy().tobytes() for name, t in predictor.state_dict().items()}
         recipe = predictor.recipe
         steps = [step.fitted for step in recipe.steps]

@@ -155,7 +155,7 @@ def test_a_regional_model_uses_attributes_and_serves_a_new_series(river):
         return replace(as_table(frame), name=f"basin {k}", attributes={"area": 10.0 * k})
 
     forecaster = linear(regional=True, mode="simulation", memory=[]).fit([basin(1), basin(3)])
-    assert len(forecaster.fleet_.predictors) == 1
+    assert len(forecaster.models_.predictors) == 1
     assert held_out(forecaster, basin(2)) > 0.999
     with pytest.raises(ValueError, match="lacks the attribute 'area'"):
         forecaster.predict(river())

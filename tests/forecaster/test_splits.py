@@ -69,7 +69,7 @@ def test_a_backtest_pools_the_test_forecasts_of_fresh_fits(river):
     assert result.summary["nse"].iloc[0] == pytest.approx(1 - error / rows["observed"].var(ddof=0))
     alone = replace(forecaster, fold=3).fit(record).score(record)
     assert result.metrics.query("fold == 3")["nse"].tolist() == alone["nse"].tolist()
-    assert not hasattr(forecaster, "fleet_")
+    assert not hasattr(forecaster, "models_")
 
 
 @pytest.mark.parametrize(

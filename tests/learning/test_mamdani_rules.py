@@ -6,9 +6,11 @@ import torch
 
 from nfs_torch import Gradient, Mamdani
 from nfs_torch.fuzzy import Grid, Triangular
-from nfs_torch.learning import rule_sets
-from nfs_torch.learning.conclusions import METHODS, mamdani_from_data
-from nfs_torch.learning.rule_generation import (
+from nfs_torch.learning.learners.nefcon import Nefcon
+from nfs_torch.learning.rule_smrgt import key_values, smrgt
+from nfs_torch.learning.rule_tuning import labels_in_order
+from nfs_torch.learning.structure import sets as rule_sets
+from nfs_torch.learning.structure.conclusions import (
     Partition,
     falcon,
     falcon_links,
@@ -17,9 +19,7 @@ from nfs_torch.learning.rule_generation import (
     pseudo_outer_product,
     wang_mendel,
 )
-from nfs_torch.learning.rule_nefcon import Nefcon
-from nfs_torch.learning.rule_smrgt import key_values, smrgt
-from nfs_torch.learning.rule_tuning import labels_in_order
+from nfs_torch.learning.structure.mamdani import METHODS, mamdani_from_data
 
 X, Y = torch.tensor([[0, 0.1], [0.2, 0.8], [0.3, 0.9], [1, 1]]).split(1, 1)
 LOW_HIGH = [[0.0, 0, 1], [0, 1, 1]]

@@ -4,8 +4,8 @@ import torch
 from nfs_torch.fuzzy import Grid
 from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped, warped
 from nfs_torch.learning import cluster_rules, grid_rules
-from nfs_torch.learning.clustering import CLUSTERINGS, c_means_log_memberships
-from nfs_torch.learning.structure import focused, forward_selection
+from nfs_torch.learning.structure.antecedents import focused, forward_selection
+from nfs_torch.learning.structure.clustering import CLUSTERINGS, c_means_log_memberships
 
 BLOBS = torch.tensor([[0.0, 0.0], [0.0, 10.0], [10.0, 5.0]], dtype=torch.float64)
 

@@ -23,9 +23,9 @@ from nfs_torch.evaluation.sweep_tuning import tune
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.learning import SWARMS
-from nfs_torch.learning.losses import mse
 from nfs_torch.learning.swarms import ABC, ACOR, DE, GA, GBO, GWO, IWO, PSO, WOA, Bat, Bees, Firefly
 from nfs_torch.learning.swarms.gbo import step_scale
+from nfs_torch.model.losses import mse
 
 OPTIMUM = torch.linspace(-0.6, 0.7, 10, dtype=torch.float64)
 BOUNDS = dict.fromkeys(SWARMS, 1e-4) | {"gbo": 1e-6, "gwo": 5e-2, "woa": 1e-1, "acor": 1e-10}

@@ -12,8 +12,8 @@ from nfs_torch import ANFIS, TSK, Gradient, Hybrid, Mamdani, Population, stack
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import Gaussian, Triangular
 from nfs_torch.learning.early_stopping import EarlyStopping
-from nfs_torch.learning.gradient import shuffled
-from nfs_torch.learning.losses import LOSSES, mse
+from nfs_torch.learning.learners.gradient import shuffled
+from nfs_torch.model.losses import LOSSES, mse
 from tests.faults import Failing
 
 LEARNERS = {

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from nfs_torch.checks import choose
 from nfs_torch.features import selection, transforms
 from nfs_torch.features.steps.base import Step
 from nfs_torch.features.steps.emd import EMD
@@ -12,7 +13,6 @@ from nfs_torch.features.steps.select import Select
 from nfs_torch.features.steps.simple import Calendar, Jitter, Scale
 from nfs_torch.features.steps.wavelets import Denoise, Wavelet
 from nfs_torch.features.transforms import Transform
-from nfs_torch.fuzzy.numerics import choose
 
 __all__ = [
     "EMD",

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.fuzzy.memberships.base import Membership
-from nfs_torch.fuzzy.numerics import LOG_SILENT, LOG_ZERO, can_inspect, choose
+from nfs_torch.fuzzy.numerics import LOG_SILENT, LOG_ZERO, can_inspect
 from nfs_torch.fuzzy.tnorms import ADDITIVE, TNORMS
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import require_counts
 from nfs_torch.fuzzy.antecedents.table import RuleTable
 from nfs_torch.fuzzy.memberships.base import Membership
-from nfs_torch.fuzzy.numerics import LOG_SILENT, can_inspect, require_counts
+from nfs_torch.fuzzy.numerics import LOG_SILENT, can_inspect
 from nfs_torch.fuzzy.tnorms import TNORMS
 
 MAX_GRID_RULES = 20_000

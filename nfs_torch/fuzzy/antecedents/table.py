@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, require
-from nfs_torch.fuzzy.numerics import LOG_ZERO, choose, log_complement, safe_log, widened
+from nfs_torch.fuzzy.numerics import LOG_ZERO, log_complement, safe_log, widened
 from nfs_torch.fuzzy.tnorms import TCONORMS, TNORMS
 
 

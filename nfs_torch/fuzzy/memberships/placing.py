@@ -6,9 +6,9 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.fuzzy.memberships import piecewise, smooth
 from nfs_torch.fuzzy.memberships.base import Membership, Mixed, require
-from nfs_torch.fuzzy.numerics import choose, require_counts
 
 MEMBERSHIPS: dict[str, type[Membership]] = {
     "gaussian": smooth.Gaussian,

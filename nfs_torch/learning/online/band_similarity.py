@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.features.samples import Windows
-from nfs_torch.fuzzy.numerics import choose
 
 Change = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 """Maps the inputs now, one lag ago and two lags ago, and their training ranges, to K values."""

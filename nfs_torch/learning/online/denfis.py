@@ -6,18 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import choose, require_counts, require_within
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK, Triangular
-from nfs_torch.fuzzy.numerics import choose, require_counts
 from nfs_torch.learning.online.layers import LEAST_WEIGHT, NearestRules
-from nfs_torch.learning.online.memory import (
-    EvolvingRules,
-    as_rows,
-    bounds,
-    require_within,
-    to_unit,
-    with_one,
-)
+from nfs_torch.learning.online.memory import EvolvingRules, as_rows, bounds, to_unit, with_one
 
 _TABLES = ("centers", "radii", "theta", "cov")
 _FIRST_ROWS = 30  # that the online mode fits at once

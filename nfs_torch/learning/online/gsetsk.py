@@ -6,16 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import require_within
 from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
-from nfs_torch.learning.online.memory import (
-    EvolvingRules,
-    as_rows,
-    require_within,
-    shared_sets,
-    with_one,
-)
+from nfs_torch.learning.online.memory import EvolvingRules, as_rows, shared_sets, with_one
 
 _TABLES = ("sets", "rules", "potential", "theta", "cov")
 

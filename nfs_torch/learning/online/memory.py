@@ -11,7 +11,7 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import Antecedent, FuzzySystem, Gaussian, RuleTable
 from nfs_torch.fuzzy.antecedents.focus import Focus, warped
 from nfs_torch.learning.online.layers import OnlineTSK
-from nfs_torch.learning.structure import focused
+from nfs_torch.learning.structure.antecedents import focused
 
 
 @dataclass(kw_only=True, eq=False)
@@ -129,11 +129,3 @@ def shared_sets(
     place[used] = np.arange(len(used))
     sets = Gaussian(torch.tensor(centers[used]), torch.tensor(widths[used] / np.sqrt(2)))
     return RuleTable(sets, counts.tolist(), place[rules] - (counts.cumsum() - counts) + 1, "min")
-
-
-def require_within(low: float, high: float, **settings: Any) -> None:
-    """Raise a ``ValueError`` unless each setting is a number above ``low``, up to ``high``."""
-    for name, value in settings.items():
-        if not isinstance(value, int | float | np.number) or not low < value <= high:
-            limit = f" and at most {high:g}" if high < np.inf else ""
-            raise ValueError(f"{name} must be a number above {low:g}{limit}, got {value!r}")

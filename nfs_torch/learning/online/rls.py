@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import require_within
 from nfs_torch.features.samples import evaluate
 from nfs_torch.fuzzy import TSK
 from nfs_torch.learning.learner import History, Learner, as_samples, device_of, last_layer
-from nfs_torch.learning.losses import Loss, mse
-from nfs_torch.learning.online.memory import Memory, as_rows, require_within
+from nfs_torch.learning.online.memory import Memory, as_rows
+from nfs_torch.model.losses import Loss, mse
 
 _CHUNK = 8192  # rows whose firing strengths are held at once
 

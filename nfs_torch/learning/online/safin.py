@@ -7,17 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import require_counts, require_within
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import Gaussian, Mamdani
-from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning.online.layers import OnlineMamdani
-from nfs_torch.learning.online.memory import (
-    EvolvingRules,
-    bounds,
-    require_within,
-    shared_sets,
-    to_unit,
-)
+from nfs_torch.learning.online.memory import EvolvingRules, bounds, shared_sets, to_unit
 
 _TAIL = 6  # widths beyond an output set's center, where the layer's output range ends
 _MOST_POINTS = 20_000

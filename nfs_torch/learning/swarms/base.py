@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from nfs_torch.fuzzy.numerics import require_counts
+from nfs_torch.checks import require_counts
 
 WIDTH = 2.0
 """The width of the box in which every swarm searches, from -1 to 1."""

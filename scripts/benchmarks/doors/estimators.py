@@ -10,8 +10,8 @@ from sklearn import cluster, ensemble, gaussian_process, linear_model, neural_ne
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 import nfs_torch as nfs
-from nfs_torch.learning.clustering import fuzziness_for
-from nfs_torch.learning.conclusions import METHODS, mamdani_from_data
+from nfs_torch.learning.structure.clustering import fuzziness_for
+from nfs_torch.learning.structure.mamdani import METHODS, mamdani_from_data
 from scripts.benchmarks.doors import Calls, Case
 from scripts.benchmarks.workloads import smooth_regression
 

@@ -134,7 +134,7 @@ def files(way: str, rules: int) -> Calls:
     forecaster = nfs.Forecaster(model, "Q").fit(record(2000))
     saves = {
         "ours": partial(forecaster.save, "model.safetensors"),
-        "torch.save": partial(torch.save, forecaster.fleet_, "model.pt"),
+        "torch.save": partial(torch.save, forecaster.models_, "model.pt"),
     }
     for save in saves.values():
         save()

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from nfs_torch.fuzzy.numerics import choose
-from nfs_torch.learning.losses import LOSSES, masked_mean
+from nfs_torch.checks import choose
+from nfs_torch.model.losses import LOSSES, masked_mean
 
 FLOOD_QUANTILE = 0.95
 """By default, a flood is what exceeds this quantile of the training targets."""

@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK
-from nfs_torch.fuzzy.numerics import choose, require_counts
 from nfs_torch.fuzzy.stacking import members_per_chunk
 from nfs_torch.fuzzy.system import FuzzySystem
-from nfs_torch.learning.candidates import candidates_of
-from nfs_torch.learning.gradient import Gradient
-from nfs_torch.learning.hybrid import Hybrid, as_ridge
 from nfs_torch.learning.learner import History, Learner, Procedure, Schedule
-from nfs_torch.learning.least_squares import ConsequentFit
-from nfs_torch.learning.losses import Loss, mse
+from nfs_torch.learning.learners.candidates import candidates_of
+from nfs_torch.learning.learners.gradient import Gradient
+from nfs_torch.learning.learners.hybrid import Hybrid, as_ridge
+from nfs_torch.learning.solvers.least_squares import ConsequentFit
 from nfs_torch.learning.swarms import SWARMS
+from nfs_torch.model.losses import Loss, mse
 
 # Poor starting sets call for a huge ridge, under which every candidate would be the linear model.
 _MOST_RIDGE = 1e-3

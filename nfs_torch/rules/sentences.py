@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
-from nfs_torch.formats.terms import EQUATION
+from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
+from nfs_torch.rules.terms import EQUATION
 
 
 def sentence(base: RuleBase, rule: Rule, number: Callable[[float], str] = repr) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
+from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
 
 
 def merged(base: RuleBase, rows: torch.Tensor, similarity: float) -> RuleBase:

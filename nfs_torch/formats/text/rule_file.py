@@ -7,19 +7,19 @@ from typing import Any
 
 import torch
 
-from nfs_torch.formats.anatomy import Anatomy
-from nfs_torch.formats.building import build, fits_own_layers
-from nfs_torch.formats.describing import describe_exactly
-from nfs_torch.formats.rule_base import RuleBase, Variable
-from nfs_torch.formats.rule_grammar import parse_rule
-from nfs_torch.formats.sentences import sentence
-from nfs_torch.formats.terms import EQUATION, KINDS, Term, terms_of
+from nfs_torch.checks import choose
+from nfs_torch.formats.text.grammar import parse_rule
 from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers, write_whole
 from nfs_torch.fuzzy import DEFUZZIFIERS, TNORMS, FuzzySystem, Triangular
 from nfs_torch.fuzzy.fis import SUGENO
 from nfs_torch.fuzzy.memberships.placing import even_places
-from nfs_torch.fuzzy.numerics import choose
 from nfs_torch.fuzzy.tnorms import TCONORMS
+from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.rules.building import build, fits_own_layers
+from nfs_torch.rules.describing import describe_exactly
+from nfs_torch.rules.rule_base import RuleBase, Variable
+from nfs_torch.rules.sentences import sentence
+from nfs_torch.rules.terms import EQUATION, KINDS, Term, terms_of
 
 _CHOICES: dict[str, Any] = {
     "tnorm": TNORMS,

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.features.samples import Samples
-from nfs_torch.fuzzy.numerics import choose, require_counts
 from nfs_torch.learning.learner import Learner, Procedure, Seed
-from nfs_torch.learning.losses import Loss, mse, unmasked_mse
 from nfs_torch.learning.ranks import RANKS
+from nfs_torch.model.losses import Loss, mse, unmasked_mse
 
 OptimizerChoice = str | Callable[..., torch.optim.Optimizer]
 

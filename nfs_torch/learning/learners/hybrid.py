@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import rows_per_chunk
-from nfs_torch.learning.gradient import OptimizerChoice, make_optimizer, seed_epoch
 from nfs_torch.learning.learner import History, Learner, Procedure, Seed, device_of, last_layer
-from nfs_torch.learning.least_squares import ConsequentFit, Scales
-from nfs_torch.learning.losses import Loss
+from nfs_torch.learning.learners.gradient import OptimizerChoice, make_optimizer, seed_epoch
 from nfs_torch.learning.ranks import RANKS
+from nfs_torch.learning.solvers.least_squares import ConsequentFit, Scales
+from nfs_torch.model.losses import Loss
 
 _CHEAP_CHOICE = 400  # unknowns; choosing the ridge costs about fifteen solves
 

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nfs_torch.formats.anatomy import Anatomy
 from nfs_torch.formats.text_files import FilePath, write_whole
+from nfs_torch.rules.anatomy import Anatomy
 
 
 class _Flat(nn.Module):

@@ -7,14 +7,15 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.features.lags import is_skewed
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import Antecedent, Grid, RuleTable, Scatter, partition, sets_around
 from nfs_torch.fuzzy.antecedents.focus import Focus, warped
 from nfs_torch.fuzzy.antecedents.grid import grid_size
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
-from nfs_torch.fuzzy.numerics import choose, fast_exp, require_counts, rows_per_chunk
-from nfs_torch.learning.clustering import CLUSTERINGS, sample_rows, subtractive
+from nfs_torch.fuzzy.numerics import fast_exp, rows_per_chunk
+from nfs_torch.learning.structure.clustering import CLUSTERINGS, sample_rows, subtractive
 
 _KNEE = 0.2  # where compression sets in, in standard deviations above the minimum
 

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import require_counts
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy import Mamdani, RuleTable
-from nfs_torch.fuzzy.numerics import require_counts
 from nfs_torch.learning.learner import Learner, Procedure, last_layer
-from nfs_torch.learning.losses import Loss
 from nfs_torch.learning.rule_tuning import families, rule_table, shift_
+from nfs_torch.model.losses import Loss
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from nfs_torch.formats.terms import EQUATION, Term, sets_of
 from nfs_torch.fuzzy.antecedents.focus import unwarped, warped
 from nfs_torch.fuzzy.fis import POINTS, SUGENO
+from nfs_torch.rules.terms import EQUATION, Term, sets_of
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from nfs_torch.formats.building import build
-from nfs_torch.formats.fis_names import METHODS, OCTAVE_SYNONYMS, SHAPES
-from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
-from nfs_torch.formats.terms import EQUATION, KINDS, Term
+from nfs_torch.formats.fis.names import METHODS, OCTAVE_SYNONYMS, SHAPES
 from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers
 from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.fuzzy.fis import SUGENO
+from nfs_torch.rules.building import build
+from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
+from nfs_torch.rules.terms import EQUATION, KINDS, Term
 
 _SHAPES = {name: (shape, order) for shape, (name, order) in SHAPES.items()}
 _RAMPS = ("linsmf", "linzmf")

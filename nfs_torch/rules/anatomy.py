@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from nfs_torch.features.scaling import Standardize
 from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.fuzzy.inspection import fuzzy_layers
-from nfs_torch.learning.heads import ClassHead, Head
+from nfs_torch.model.heads import ClassHead, Head
 
 
 class HiddenRulesError(ValueError):
@@ -119,11 +119,11 @@ class Anatomy:
 
 def single_predictor(model: Any) -> Any:
     """A forecaster's only predictor. Any other model is returned as it is."""
-    if not hasattr(model, "fleet_"):
+    if not hasattr(model, "models_"):
         return model
-    if len(model.fleet_.predictors) > 1:
+    if len(model.models_.predictors) > 1:
         raise ValueError("this forecaster has a model for each series; name one of them")
-    return model.fleet_.predictors[0]
+    return model.models_.predictors[0]
 
 
 def _ranges(predictor: Any) -> Tensor:

@@ -7,8 +7,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
-from nfs_torch.formats.terms import EQUATION, Term
+from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
+from nfs_torch.rules.terms import EQUATION, Term
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 

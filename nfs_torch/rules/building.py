@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from nfs_torch.formats.rule_base import RuleBase, Variable
-from nfs_torch.formats.terms import sets_of
 from nfs_torch.fuzzy import FIS, TSK, Antecedent, FuzzySystem, Mamdani, RuleTable
 from nfs_torch.fuzzy.antecedents.focus import Focus
+from nfs_torch.rules.rule_base import RuleBase, Variable
+from nfs_torch.rules.terms import sets_of
 
 
 def build(base: RuleBase) -> FuzzySystem:

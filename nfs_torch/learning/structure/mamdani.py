@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.fuzzy import TSK, Mamdani, RuleTable
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
-from nfs_torch.fuzzy.numerics import choose, require_counts
-from nfs_torch.learning import rule_sets
-from nfs_torch.learning.least_squares import ConsequentFit, LinearFit
-from nfs_torch.learning.rule_generation import GENERATORS, Partition
+from nfs_torch.learning.solvers.least_squares import ConsequentFit, LinearFit
+from nfs_torch.learning.structure import sets as rule_sets
+from nfs_torch.learning.structure.conclusions import GENERATORS, Partition
 
 METHODS = dict.fromkeys(["least_squares", *GENERATORS])
 

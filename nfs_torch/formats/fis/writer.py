@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from nfs_torch.formats.anatomy import Anatomy
-from nfs_torch.formats.describing import describe_exactly
-from nfs_torch.formats.fis_names import METHODS, SHAPES
-from nfs_torch.formats.rule_base import RuleBase, Variable
-from nfs_torch.formats.terms import EQUATION, Term
+from nfs_torch.formats.fis.names import METHODS, SHAPES
 from nfs_torch.formats.text_files import FilePath, write_whole
 from nfs_torch.fuzzy.fis import POINTS
+from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.rules.describing import describe_exactly
+from nfs_torch.rules.rule_base import RuleBase, Variable
+from nfs_torch.rules.terms import EQUATION, Term
 
 _ALWAYS_EXACT = "model.defuzzifier=center_average model.aggregation=sum"
 _FAR = 1e6  # where an open shoulder ends, in lengths of the variable's range

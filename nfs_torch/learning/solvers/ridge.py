@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.normal_equations import Factors, NormalEquations, take_rows
+from nfs_torch.learning.solvers.normal_equations import Factors, NormalEquations, take_rows
 
 _CANDIDATES = (-13.0, 3.0, 49)  # powers of ten of the ridge over the largest eigenvalue, and count
 _BUDGET = 2**27  # multiplications spent on the leverage of single rows

@@ -12,8 +12,8 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.normal_equations import Factors, normal_equations, take_rows
-from nfs_torch.learning.ridge import choose_ridge, exact_rows
+from nfs_torch.learning.solvers.normal_equations import Factors, normal_equations, take_rows
+from nfs_torch.learning.solvers.ridge import choose_ridge, exact_rows
 
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
 _VARIANCE_FLOOR = 0.1  # of the mean squared error; keeps a row that happens to fit from dominating

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from nfs_torch.formats.anatomy import Anatomy
-from nfs_torch.formats.labels import placed_labels, ranked_labels
-from nfs_torch.formats.rule_base import Rule, RuleBase, Variable
-from nfs_torch.formats.terms import EQUATION, Term, sets_of, terms_of
 from nfs_torch.fuzzy import FIS, TSK, Grid, Mamdani, RuleTable, Scatter
 from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped
-from nfs_torch.learning.heads import Head
+from nfs_torch.model.heads import Head
+from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.rules.labels import placed_labels, ranked_labels
+from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
+from nfs_torch.rules.terms import EQUATION, Term, sets_of, terms_of
 
 _STANDARD_RANGE = (-4.0, 4.0)  # of a standardised variable whose range is not known
 

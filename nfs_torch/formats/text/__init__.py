@@ -1,0 +1,1 @@
+"""Rules as text that a person can read, write and edit."""

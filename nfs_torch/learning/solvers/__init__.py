@@ -1,0 +1,1 @@
+"""Regularised least squares for linear models and for the consequents of TSK rules."""

@@ -1,0 +1,1 @@
+"""Sets and rules placed where the data are, before any training."""

@@ -1,0 +1,1 @@
+"""The fitted model, its heads and losses, and the model file."""

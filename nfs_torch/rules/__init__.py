@@ -1,0 +1,1 @@
+"""A fuzzy system as plain names and numbers, to read, edit and export."""
