@@ -2,4 +2,3 @@
 samples: null # how many settings to draw at random; null runs the whole grid
 sampling_seed: 0
 keep: 5 # the best settings, whose forecasts go into predictions.csv and the report
-jobs: null # into how many shares a launcher cuts the trials; null means its n_jobs, or 8 on a cluster

@@ -6,7 +6,7 @@ Names load on first use, so importing a layer costs no more than importing torch
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from nfs_torch.version import __version__ as __version__
 
 _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
@@ -14,9 +14,12 @@ _EXPORTS = {
     "learning": ["RLS", "Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
     "learning.rule_smrgt": ["smrgt"],
     "formats": [
-        "describe", "load_model", "read_fis", "read_rules", "save_model", "write_fis",
-        "write_onnx", "write_rules",
+        "describe", "read_fis", "read_rules", "write_fis", "write_onnx", "write_rules",
     ],
+    "registry": ["register"],
+    "model.file": ["save_model"],
+    "model.fitted": ["FittedModel"],
+    "loading": ["load_model"],
     "estimators": [
         "ANFISClassifier", "ANFISRegressor", "MamdaniClassifier", "MamdaniRegressor",
         "TSKClassifier", "TSKRegressor", "ARIMA", "BoostedTreesRegressor", "GPRRegressor",
@@ -27,7 +30,7 @@ _EXPORTS = {
     "estimators.together": ["fit_together"],
     "forecaster": ["Forecaster"],
     "realtime": ["Stream", "combine"],
-    "evaluation": ["benchmark"],
+    "evaluation": ["Results", "benchmark"],
     "evaluation.backtest": ["backtest"],
     "evaluation.inspection": ["inspect_record"],
     "evaluation.sweep": ["Trial", "sweep"],

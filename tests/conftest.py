@@ -12,6 +12,16 @@ def reference():
     return Path(os.environ["NFS_REFERENCE_DATA"])
 
 
+@pytest.fixture
+def stacks(monkeypatch):
+    """The size of each stack of several members that has trained to its end."""
+    from nfs_torch.estimators.stacks import Stack
+
+    sizes, train = [], Stack._train_together
+    monkeypatch.setattr(Stack, "_train_together", lambda s: (train(s), sizes.append(len(s)))[0])
+    return sizes
+
+
 def pytest_collection_modifyitems(items):
     """The one skip for all tests that are marked ``cuda``."""
     for item in items:

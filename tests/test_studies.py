@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nfs_torch import ANFISRegressor, Forecaster, MamdaniRegressor, load_record
-from nfs_torch.cli import main, presets, run_folder
+from nfs_torch import ANFISRegressor, Forecaster, MamdaniRegressor, load_record, presets
+from nfs_torch.cli import main, run_folder
 
 PAGE = (Path(__file__).parent.parent / "docs/studies.md").read_text(encoding="utf-8")
 SHOWN = [shlex.split(line, comments=True)[2:] for line in re.findall(r"(?m)^nfs study.*", PAGE)]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from nfs_torch.features.samples import Windows
 from nfs_torch.fuzzy.numerics import map_rows
+from nfs_torch.registry import register
 
 
 class _Tables(nn.Module):
@@ -22,6 +23,7 @@ class _Tables(nn.Module):
         return dict(self._buffers)
 
 
+@register
 class Sum(nn.Module):
     """The sum of several models' outputs."""
 
@@ -37,6 +39,7 @@ class Sum(nn.Module):
         return {"parts": list(self.parts)}
 
 
+@register
 class KernelMachine(_Tables):
     r"""Radial basis functions, :math:`\sum_i \alpha_i \exp(-\|(x - x_i)/\ell\|^2 / 2)`.
 
@@ -71,6 +74,7 @@ class KernelMachine(_Tables):
         return map_rows(lambda rows: self.similarity(rows) @ self.weights, x, size, dim=0)
 
 
+@register
 class Forest(_Tables):
     """A sum of regression trees, whose nodes lie in one table. A leaf is its own two children.
 
@@ -123,6 +127,7 @@ class Forest(_Tables):
         )
 
 
+@register
 class SeasonalCycle(nn.Module):
     """Maps the share of the year that has passed to the year's first harmonics."""
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from nfs_torch.checks import choose, require_counts
 from nfs_torch.features.samples import Inputs, Windows
+from nfs_torch.registry import register
 
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
 _CELLS = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
@@ -30,6 +31,7 @@ class _Part(nn.Module):
         return self._arguments
 
 
+@register("linear", kind="layer")
 class Linear(nn.Linear):
     """``nn.Linear``, which also takes windows and flattens them."""
 
@@ -49,6 +51,7 @@ class Linear(nn.Linear):
         return {"in_features": self.in_features, "out_features": self.out_features}
 
 
+@register("mlp", kind="layer")
 class MLP(_Part):
     """A multilayer perceptron with a linear output.
 
@@ -106,6 +109,7 @@ class Encoder(_Part):
         return self.states(x)[:, -1]
 
 
+@register
 class Recurrent(Encoder):
     """An LSTM, a GRU or an Elman network (``cell`` is ``"lstm"``, ``"gru"`` or ``"rnn"``)."""
 
@@ -129,6 +133,7 @@ class Recurrent(Encoder):
         return self.core(x)[0]
 
 
+@register
 class CausalCNN(Encoder):
     """Residual causal convolutions whose dilation doubles with each layer (Bai et al., 2018).
 
@@ -171,6 +176,7 @@ class CausalCNN(Encoder):
         return nn.functional.gelu(taps(torch.cat(shifted, -1)))
 
 
+@register
 class Attention(Encoder):
     """Pre-norm causal self-attention with sinusoidal positions (Vaswani et al., 2017)."""
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from nfs_torch import __version__
+from nfs_torch.version import __version__
 
 COMMANDS = {
     "train": "fit a forecaster to a record and write a run folder",

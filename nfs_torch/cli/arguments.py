@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from nfs_torch.cli.presets import GROUPS, options, study_listing
 from nfs_torch.cli.source import READ_OPTIONS, items
 from nfs_torch.data import RECORDS, ReadOptions
+from nfs_torch.presets import GROUPS, options, study_listing
 
 
 def add_source_arguments(parser: argparse.ArgumentParser, for_fitting: bool = True) -> None:
@@ -47,6 +47,12 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, config: bool = True) 
         parser.add_argument("--config", metavar="FILE", help="settings as YAML, such as a run's")
     parser.add_argument("--out", metavar="DIR", help="the run folder; default: under runs/")
     parser.epilog = " ".join(f"{group}={{{', '.join(options(group))}}}" for group in GROUPS)
+
+
+def _run_of_trials(parser: argparse.ArgumentParser, config: bool = True) -> None:
+    """Add the arguments of a command whose fits a launcher can spread."""
+    add_fitting_arguments(parser, config)
+    parser.set_defaults(can_launch=True)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
@@ -108,12 +114,12 @@ def _experiment(parser: argparse.ArgumentParser) -> None:
 def _study(parser: argparse.ArgumentParser) -> None:
     """Add the study's name, and the arguments of ``nfs train``."""
     parser.add_argument("name", nargs="?", metavar="NAME", help="a study below, or a YAML file")
-    add_fitting_arguments(parser, config=False)
+    _run_of_trials(parser, config=False)
     parser.epilog, parser.formatter_class = study_listing(), argparse.RawDescriptionHelpFormatter
 
 
 ARGUMENTS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
-    **dict.fromkeys(["train", "benchmark", "sweep"], add_fitting_arguments),
+    **dict.fromkeys(["train", "benchmark", "sweep"], _run_of_trials),
     "predict": _predict,
     "inspect": _inspect,
     "explain": _explain,

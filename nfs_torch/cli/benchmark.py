@@ -7,13 +7,12 @@ from itertools import chain
 import yaml
 
 from nfs_torch.checks import require_counts
-from nfs_torch.cli.presets import CONF
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import Config, Request, as_yaml, build, changed, changed_where_known
-from nfs_torch.cli.terminal import say, show_results
+from nfs_torch.cli.settings import Request, as_yaml, build, changed, changed_where_known
+from nfs_torch.cli.terminal import show_results
 from nfs_torch.cli.train import references
 from nfs_torch.evaluation import benchmark
-from nfs_torch.learning.learner import resolve_device
+from nfs_torch.presets import CONF, Config
 
 _OWN = ("model.", "learner.", "max_epochs")  # settings that only some models have
 
@@ -32,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     shared = replace(
         request, values={k: v for k, v in request.values.items() if not k.startswith(_OWN)}
     ).compose()
-    resolve_device(shared["device"])
+    request.require_device(shared["device"])
     tables = request.source.tables()
     task = build(shared, request.source)
     listed = own["models"] if isinstance(own["models"], list) else [own["models"]]
@@ -44,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
         models = {n: pool for n, pool in models.items() if not pool[0].model.look_back(False)}
     seeds = range(shared["seed"], shared["seed"] + own["seeds"])
     with RunFolder.named(arguments.out, request.source.data, "benchmark") as folder:
-        results = benchmark(models, tables, seeds, folder=folder.work, progress=say)
+        results = benchmark(models, tables, seeds, **folder.running(request))
         used = {name: pools[name][number] for name, number in results.chosen.items()}
         text = as_yaml(own | request.choices | request.values | {"used": used}, request.source)
         folder.write(text, results, results.best, tables)

@@ -8,20 +8,20 @@ from typing import Any
 import pandas as pd
 
 from nfs_torch.cli.predict import source_for
-from nfs_torch.cli.presets import CONF
 from nfs_torch.cli.settings import Request, build
 from nfs_torch.cli.source import Source
 from nfs_torch.data import Table, write_csv
 from nfs_torch.data.axis import show
 from nfs_torch.data.table import listed
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.model.fitted import as_fuzzy_model
+from nfs_torch.presets import CONF
 from nfs_torch.report.drawing import style
 from nfs_torch.report.explanation import Explanation, explain
 from nfs_torch.report.fuzzy_section import rules_section, starting_rules
 from nfs_torch.report.html import render
 from nfs_torch.report.rule_plots import skill_against_rules
 from nfs_torch.report.simplification import simplify
-from nfs_torch.rules.anatomy import Anatomy
 
 _MOST_SHOWN = 8
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Print the rules and those behind one forecast, and write the page and the contributions."""
     path = Path(arguments.run).expanduser()
     forecaster, config = Forecaster.load(path), path / "config.yaml"
-    Anatomy.of(forecaster.models_.predictors[0])  # a model without rules is refused at once
+    as_fuzzy_model(forecaster.models_.predictors[0])  # a model without rules is refused at once
     untrained, is_regional = None, False
     if arguments.data or not config.is_file():
         tables = source_for(forecaster, arguments).tables()

@@ -6,7 +6,7 @@ from pathlib import Path
 from nfs_torch.data.table import listed
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.formats import write_fis, write_onnx, write_rules
-from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.model.fitted import as_fuzzy_model
 
 _WRITERS = {"fis": write_fis, "onnx": write_onnx, "txt": write_rules}
 
@@ -20,11 +20,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("give --out a file that ends in .fis, .onnx or .txt, or give --format")
     if out and ending != kind:
         raise ValueError(f"--out must end in .{kind}")
-    fleet = Forecaster.load(path).models_
-    if arguments.only not in fleet.names and (arguments.only or len(fleet.names) > 1):
-        raise ValueError(f"name one series with --only: {listed(fleet.names)}")
-    predictor = fleet.predictors[fleet.names.index(arguments.only) if arguments.only else 0]
-    parts = Anatomy.of(predictor)
+    models = Forecaster.load(path).models_
+    if arguments.only not in models.names and (arguments.only or len(models.names) > 1):
+        raise ValueError(f"name one series with --only: {listed(models.names)}")
+    predictor = models.predictors[models.names.index(arguments.only) if arguments.only else 0]
+    parts = as_fuzzy_model(predictor)
     out = out or (path if path.is_dir() else path.parent) / f"model.{kind}"
     if kind != "onnx" and out.exists():  # people edit these
         raise ValueError(f"{out} exists already; delete it or name another --out")

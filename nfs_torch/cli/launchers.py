@@ -1,7 +1,7 @@
-"""Spreading a sweep over processes or a cluster with Hydra's launcher plugins."""
+"""Spreading a run's fits over processes or a cluster with Hydra's launcher plugins."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,21 +15,29 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import HydraContext
-from joblib import effective_n_jobs
 
 from nfs_torch.checks import require_counts
-from nfs_torch.cli.presets import CONF
-from nfs_torch.evaluation.sweep_work import Share
+from nfs_torch.cli.settings import Request, parse_setting
+from nfs_torch.evaluation.batches import TrialBatch
+from nfs_torch.presets import CONF
 
 _CLUSTER_JOBS = 8
 
 
-def launch(overrides: list[str], jobs: int | None, folder: Path, work: Share) -> None:
-    """Run a sweep's trials as ``jobs`` jobs of the launcher that the overrides name."""
+def launcher_for(request: Request, folder: Path) -> Callable[[TrialBatch], None] | None:
+    """What runs the fits as the request asks, with its logs in a folder; ``None`` for here."""
+    overrides = [setting for setting in request.launcher if not setting.startswith("jobs=")]
+    jobs = [parse_setting(s)[1] for s in request.launcher if s not in overrides] or [None]
+    return partial(_launch, overrides, jobs[-1], folder / "launcher") if overrides else None
+
+
+def _launch(overrides: list[str], jobs: int | None, folder: Path, work: TrialBatch) -> None:
     with initialize_config_dir(str(CONF), version_base="1.3"), _logging_restored():
         place = QuotedString(str(folder.absolute()).replace("${", r"\${"), Quote.single)
         config = _compose([f"hydra.sweep.dir={place.with_quotes()}", *overrides])
         if jobs is None:
+            from joblib import effective_n_jobs
+
             cores = config.hydra.launcher.get("n_jobs")
             jobs = _CLUSTER_JOBS if cores is None else effective_n_jobs(cores)
         require_counts(jobs=jobs)
@@ -56,7 +64,7 @@ def _compose(overrides: list[str]) -> Any:
         raise ValueError(str(error).splitlines()[0]) from None
 
 
-def _run_share(shares: list[Share], config: Any) -> None:
+def _run_share(shares: list[TrialBatch], config: Any) -> None:
     share = shares[config.share]
     if say := share.progress:
         share = replace(share, progress=lambda line: say(f"job {config.share}: {line}"))

@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+from nfs_torch.cli.launchers import launcher_for
+from nfs_torch.cli.settings import Request
+from nfs_torch.cli.terminal import say
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results
 from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
@@ -32,6 +36,10 @@ class RunFolder:
         """The folder that ``--out`` names, or else one under ``runs/``."""
         return cls(out or Path("runs") / f"{Path(data[0]).absolute().stem}-{kind}")
 
+    def running(self, request: Request) -> dict[str, Any]:
+        """The keywords with which a run of trials resumes from here, reports and is launched."""
+        return {"folder": self.work, "progress": say, "launch": launcher_for(request, self.work)}
+
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """Yield a folder to fill. The files of an earlier run move to ``earlier/1``, ``2``, ..."""
@@ -56,7 +64,7 @@ class RunFolder:
             (staged / "config.yaml").write_text(config, encoding="utf-8")
             results.forecasters[kept].save(staged / MODEL_FILE)
             write_csv(results.predictions, staged / "predictions.csv")
-            write_csv(results.metrics, staged / "metrics.csv")
+            write_csv(results.metrics.drop(columns=["trial", "setting"]), staged / "metrics.csv")
             write_report(staged / "report.html", results, kept, tables)
 
     def __enter__(self) -> "RunFolder":

@@ -4,11 +4,10 @@ Later sources win: ``conf/``, then the ``--config`` file, then flags and ``key=v
 """
 
 import argparse
-import copy
 import difflib
-import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +16,28 @@ from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
-from hydra.utils import get_object, instantiate
 from omegaconf import OmegaConf
 
-from nfs_torch.cli.presets import CONF, GROUPS, options
 from nfs_torch.cli.source import SOURCE_KEYS, Source
+from nfs_torch.devices import resolve_device
 from nfs_torch.forecaster import Forecaster
-
-Config = dict[str, Any]
+from nfs_torch.presets import (
+    CONF,
+    GROUPS,
+    SHORT_KEYS,
+    Config,
+    arguments_of,
+    files_in,
+    instantiate,
+    make_estimator,
+    options,
+    preset_settings,
+    registered,
+    target_named,
+)
 
 _OPEN = ("lags", "model.layers", "learner.constants")  # mappings with keys of the user's choice
 _SET_ELSEWHERE = ("learner", "head", "loss", "threshold", "device", "random_state")
-_SHORT = {"loss": "head.loss", "threshold": "head.threshold", "max_epochs": "model.max_epochs"}
 
 
 @dataclass
@@ -39,11 +48,13 @@ class Request:
         source: The data.
         choices: The option chosen in some of the groups.
         values: Other settings by their dotted keys.
+        launcher: The settings that say where the work runs: Hydra's own, and ``jobs``.
     """
 
     source: Source
     choices: dict[str, str]
     values: dict[str, Any]
+    launcher: list[str] = field(default_factory=list)
 
     @classmethod
     def parse(
@@ -53,12 +64,26 @@ class Request:
         request = cls(Source(), {}, {})
         if arguments.config:
             request.read(Path(arguments.config).expanduser())
-        for setting in request.source.take(arguments):
+        for setting in request.take(arguments):
             if not divert(setting):
                 request.set(*parse_setting(setting))
         if not request.source.data:
             request.source.data = ["fulda"]
         return request
+
+    def take(self, arguments: argparse.Namespace) -> list[str]:
+        """Take the flags, and the settings for the data and the launcher. Return the others."""
+        others = self.source.take(arguments)
+        if getattr(arguments, "can_launch", False):
+            self.launcher += [
+                s for s in others if s.lstrip("+").startswith(("hydra/", "hydra.", "jobs="))
+            ]
+        return [setting for setting in others if setting not in self.launcher]
+
+    def require_device(self, name: str) -> None:
+        """Refuse at once a device that is missing, unless the work runs elsewhere."""
+        if all(setting.startswith("jobs=") for setting in self.launcher):
+            resolve_device(name, work=0)
 
     def set(self, key: str, value: Any) -> None:
         """Change one setting. Choosing another option drops what was set for the last one."""
@@ -66,7 +91,7 @@ class Request:
             self.set(key, "lags")
             key = "features.steps"
         if key not in GROUPS:
-            self.values[_SHORT.get(key, key)] = (
+            self.values[SHORT_KEYS.get(key, key)] = (
                 None if (key, value) == ("transform", "none") else value
             )
             return
@@ -80,17 +105,23 @@ class Request:
 
     def compose(self) -> Config:
         """The whole configuration. Each group holds its ``name`` and all of its arguments."""
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            overrides = [f"{group}={name}" for group, name in self.choices.items()]
-            composed = compose("train", overrides, return_hydra_config=True)
-        names = dict(composed.hydra.runtime.choices)
-        own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-        config: Any = OmegaConf.to_container(own, resolve=True)
+        preset = preset_settings(self.choices.get("model", "tsk"))
+        named = {k: v for k, v in preset.items() if k in GROUPS and isinstance(v, str)}
+        choices = named | self.choices | {"model": preset["model"]}
+        outside = {g: name for g, name in choices.items() if name not in files_in(g)}
+        in_files = tuple(item for item in choices.items() if item[0] not in outside)
+        config, names = map(copied, _composed(CONF, in_files))
+        config |= {group: registered(group)[name] for group, name in outside.items()}
+        names |= outside
         for group in GROUPS:
             if isinstance(config.get(group), dict):
                 given = config[group]
                 config[group] = {"name": names.get(group)} | given | _defaults(given) | given
-        for key, value in self.values.items():
+        overruled = [group for group in self.choices if group != "model"]
+        own = {
+            k: v for k, v in preset.items() if k not in named and k.split(".")[0] not in overruled
+        }
+        for key, value in (*own.items(), *self.values.items()):
             assign(config, key, value)
         return config
 
@@ -108,6 +139,9 @@ class Request:
             if value is None and key in SOURCE_KEYS:
                 continue
             if self.source.set(str(key), literal.get(key)):
+                continue
+            if key == "jobs":
+                self.launcher.append(f"jobs={'null' if value is None else value}")
                 continue
             if key in GROUPS and isinstance(value, dict):
                 if "name" in value:
@@ -135,7 +169,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 def assign(config: Config, key: str, value: Any) -> None:
     """Set a dotted key, refusing a misspelt one and a value of the wrong kind."""
-    key = _SHORT.get(key, key)
+    key = SHORT_KEYS.get(key, key)
     *path, last = key.split(".")
     is_open = any(key.startswith(f"{prefix}.") for prefix in _OPEN)
     if key not in (known := set(_keys(config))) and not is_open:
@@ -163,9 +197,16 @@ def assign(config: Config, key: str, value: Any) -> None:
     config[last] = value
 
 
+def copied(value: Any) -> Any:
+    """A copy of nested settings, in a quarter of ``deepcopy``'s time."""
+    if isinstance(value, dict):
+        return {key: copied(item) for key, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list) else value
+
+
 def changed(config: Config, changes: Mapping[str, Any]) -> Config:
     """A copy of a configuration with some dotted keys set."""
-    config = copy.deepcopy(config)
+    config = copied(config)
     for key, value in changes.items():
         assign(config, key, value)
     return config
@@ -190,16 +231,9 @@ def changed_where_known(
 
 def build(config: Config, source: Source) -> Forecaster:
     """The forecaster that a configuration describes."""
-    model = _make(config["model"])
-    accepted = model.get_params()
-    head = {key: value for key, value in config["head"].items() if key != "name"}
-    shared = {"device": config["device"], "random_state": config["seed"], **head}
-    if "learner" in accepted:
-        shared["learner"] = _make(config["learner"])
-    model.set_params(**{key: value for key, value in shared.items() if key in accepted})
     keys = [f.name for f in fields(Forecaster) if f.name in config and f.name != "model"]
-    settings = {key: _make(config[key]) for key in keys}
-    return Forecaster(model, source.target, inputs=source.inputs, reading=source.read, **settings)
+    settings: Config = {key: instantiate(config[key]) for key in keys} | {"reading": source.read}
+    return Forecaster(make_estimator(config), source.target, inputs=source.inputs, **settings)
 
 
 def as_yaml(config: Config, source: Source) -> str:
@@ -213,22 +247,23 @@ def as_yaml(config: Config, source: Source) -> str:
     )
 
 
-def _make(node: Any) -> Any:
-    """A value, or the object that it names."""
-    if not isinstance(node, dict) or "_target_" not in node:
-        return node
-    arguments = {key: value for key, value in node.items() if key != "name"}
-    try:
-        return instantiate(arguments, _convert_="all")
-    except HydraException as error:
-        raise ValueError(str(error.__cause__ or error)) from error
+@cache
+def _composed(folder: Path, choices: tuple[tuple[str, str], ...]) -> tuple[Config, dict[str, str]]:
+    """What Hydra composes from these choices, and its option in every group."""
+    with initialize_config_dir(str(folder), version_base="1.3"):
+        composed = compose(
+            "train", [f"{g}={name}" for g, name in choices], return_hydra_config=True
+        )
+    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    config: Any = OmegaConf.to_container(own, resolve=True)
+    return config, dict(composed.hydra.runtime.choices)
 
 
 def _defaults(node: Config) -> Config:
     """A class's own defaults, so that YAML files need not repeat them."""
     if "_target_" not in node:
         return {}
-    parameters = inspect.signature(get_object(node["_target_"])).parameters.values()
+    parameters = arguments_of(target_named(node["_target_"])).values()
     return {
         p.name: list(p.default) if isinstance(p.default, tuple) else p.default
         for p in parameters

@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from nfs_torch.cli.presets import study_listing
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import as_yaml, build
 from nfs_torch.cli.study_file import Study
-from nfs_torch.cli.terminal import say, show_notes
+from nfs_torch.cli.terminal import show_notes
 from nfs_torch.data import Table, find_column, write_csv
 from nfs_torch.evaluation import Results, benchmark
 from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.presets import study_listing
 from nfs_torch.report.explanation import explain
 from nfs_torch.report.tables import number
 
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
             source = replace(request.source, target=target, inputs=inputs)
             models = {label: build(config, source) for label, config in configs.items()}
             runs[name] = results = benchmark(
-                models, tables, seeds, folder=folder.work, required=list(models), progress=say
+                models, tables, seeds, required=list(models), **folder.running(request)
             )
             scores[name] = _beside(results, study.scores, paper)
             text = as_yaml(configs[results.best], source)

@@ -8,11 +8,11 @@ from typing import Any, Self, get_type_hints
 
 from nfs_torch import metrics
 from nfs_torch.checks import choose, require_counts
-from nfs_torch.cli.presets import CONF, options
-from nfs_torch.cli.settings import Config, Request, as_yaml, changed_where_known, parse_setting
+from nfs_torch.cli.settings import Request, as_yaml, changed_where_known, parse_setting
 from nfs_torch.cli.source import Source
 from nfs_torch.data import Table
 from nfs_torch.data.table import listed, normalize_name
+from nfs_torch.presets import CONF, Config, options
 
 _SCORES = metrics.score([1, 2], [1, 2])
 _SCORES.pop("moriasi")  # a word, which cannot be averaged
@@ -83,7 +83,7 @@ class Study:
             known = ", ".join(options("study"))
             raise ValueError(f"there is no study or file {name!r}; choose from {known}")
         request.read(path.expanduser())
-        for key, value in map(parse_setting, request.source.take(arguments)):
+        for key, value in map(parse_setting, request.take(arguments)):
             if key == "models":
                 models = dict(request.values.get(key) or {})
                 names = value if isinstance(value, list) else [value]

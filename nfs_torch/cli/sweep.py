@@ -1,25 +1,23 @@
 """``nfs sweep``."""
 
 import argparse
-from functools import partial
 
 import pandas as pd
 import yaml
 
 from nfs_torch.checks import require_counts
-from nfs_torch.cli.launchers import launch
-from nfs_torch.cli.presets import CONF
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import Request, as_yaml, build
 from nfs_torch.cli.sweep_space import Space, configure
-from nfs_torch.cli.terminal import say, show_notes
+from nfs_torch.cli.terminal import show_notes
 from nfs_torch.cli.train import reference_models
-from nfs_torch.data import Table, write_csv
+from nfs_torch.data import write_csv
 from nfs_torch.evaluation import Results
-from nfs_torch.evaluation.sweep import REPEATS, Sweep, Trial, sweep
-from nfs_torch.forecaster import Forecaster
+from nfs_torch.evaluation.results import with_labels
+from nfs_torch.evaluation.runner import Runner
+from nfs_torch.evaluation.trials import REPEATS, Trial
 from nfs_torch.forecaster.forecaster import MODEL_FILE
-from nfs_torch.learning.learner import resolve_device
+from nfs_torch.presets import CONF
 from nfs_torch.report.page import write_report
 
 _PRINTED = 10
@@ -34,32 +32,35 @@ def run(arguments: argparse.Namespace) -> None:
     require_counts(keep=own["keep"])
     planned = configure(request, space.points(own["samples"], own["sampling_seed"]))
     trials = [Trial(build(config, request.source), labels) for labels, config in planned]
-    for device in {config["device"] for _, config in planned} if not space.launcher else ():
-        resolve_device(device)
+    for device in {config["device"] for _, config in planned}:
+        request.require_device(device)
     tables = request.source.tables()
     with RunFolder.named(arguments.out, request.source.data, "sweep") as folder:
-        spread = partial(launch, space.launcher, own["jobs"], folder.work / "launcher")
-        found = sweep(
-            trials, tables, folder.work, launch=spread if space.launcher else None, progress=say
-        )
+        runner = Runner(tables, **folder.running(request))
+        found = runner.run(trials)
+        found.require_any()
         usable = found.ranking[found.ranking["failed"] < found.ranking["repeats"]]
         leaders = usable["trial"].head(own["keep"])
         labels, config = planned[leaders.iloc[0]]
-        shown = {_name(planned[k][0]): (found.load(k), trials[k].cells) for k in leaders}
+        shown, kept = {_name(planned[k][0]): trials[k] for k in leaders}, _name(labels)
         for name, reference in reference_models(request, config, tables).items():
-            if name not in shown:
-                shown[name] = reference.fit(tables), {"model": name, "seed": config["seed"]}
-        results, kept = _results(shown, tables), _name(labels)
+            shown.setdefault(name, Trial(reference, {"model": name, "seed": config["seed"]}))
+        runner.launch = None  # only the references are still to be fitted
+        # The page shows one fit of each, under its name.
+        results = runner.run(
+            [Trial(t.forecaster, {"model": n, "seed": 0}) for n, t in shown.items()]
+        )
+        for error in results.errors.values():
+            raise error
         results.notes += _notes(found, kept)
-        unswept = results.metrics[results.metrics["name"].isin(list(shown)[len(leaders) :])]
+        unswept = results.metrics[results.metrics["trial"] >= len(leaders)]
+        unswept = _relabelled(unswept.drop(columns=["trial", "setting"]), shown)
         with folder.staging() as staged:
             (staged / "config.yaml").write_text(as_yaml(config, request.source), encoding="utf-8")
             results.forecasters[kept].save(staged / MODEL_FILE)
-            write_csv(_ordered(results.predictions), staged / "predictions.csv")
+            write_csv(_ordered(_relabelled(results.predictions, shown)), staged / "predictions.csv")
             write_csv(_ordered(pd.concat([found.metrics, unswept])), staged / "metrics.csv")
             write_csv(found.ranking, staged / "ranking.csv")
-            for frame in (results.predictions, results.metrics):  # the page shows one fit of each
-                frame["model"], frame["seed"] = frame["name"], 0
             write_report(staged / "report.html", results, kept, tables)
     show_notes(results.notes)
     board = (
@@ -74,18 +75,15 @@ def _name(labels: dict) -> str:
     return " ".join([labels["model"], *swept])
 
 
-def _results(shown: dict[str, tuple[Forecaster, dict]], tables: list[Table]) -> Results:
-    parts = []
-    for name, (forecaster, labels) in shown.items():
-        parts.append([frame.assign(name=name, **labels) for frame in forecaster.evaluate(tables)])
-    predictions, metrics = (pd.concat(p, ignore_index=True) for p in zip(*parts, strict=True))
-    forecasters = {name: forecaster for name, (forecaster, _) in shown.items()}
-    return Results(
-        predictions, metrics, forecasters, notes=[*next(iter(forecasters.values())).notes_]
-    )
+def _relabelled(table: pd.DataFrame, shown: dict[str, Trial]) -> pd.DataFrame:
+    """The rows of the models on the page, with the labels of their trials in place of the names."""
+    numbers = table["model"].map({name: number for number, name in enumerate(shown)})
+    labels = pd.DataFrame([trial.cells for trial in shown.values()])
+    rows = table.drop(columns=["model", "seed"]).assign(trial=numbers.astype(int))
+    return with_labels(rows, labels).drop(columns="trial")
 
 
-def _notes(found: Sweep, kept: str) -> list[str]:
+def _notes(found: Results, kept: str) -> list[str]:
     trials, failures = found.trials, found.trials["failure"].dropna()
     notes = [
         f"Of {len(found.ranking):,} settings in {len(trials):,} trials, {kept} has the best mean "
@@ -105,7 +103,6 @@ def _notes(found: Sweep, kept: str) -> list[str]:
 
 
 def _ordered(frame: pd.DataFrame) -> pd.DataFrame:
-    first = ["series", "model", "seed"]
-    rest = [column for column in frame if column not in (*first, "name")]
     numbers = {column: "Int64" for column in ("trial", "setting", "fold") if column in frame}
-    return frame[[*first, *rest]].astype(numbers).reset_index(drop=True)
+    frame = frame[list(dict.fromkeys(["series", "model", "seed", *frame]))]
+    return frame.astype(numbers).reset_index(drop=True)

@@ -1,6 +1,5 @@
 """From Hydra's sweep syntax to a configuration for each trial."""
 
-import inspect
 import itertools
 import math
 import random
@@ -9,12 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.override_parser.types import IntervalSweep, Transformer
-from hydra.utils import get_object
 
 from nfs_torch.checks import require_counts
-from nfs_torch.cli.presets import GROUPS, options
-from nfs_torch.cli.settings import Config, Request, changed, parse_override
-from nfs_torch.evaluation.sweep import REPEATS
+from nfs_torch.cli.settings import Request, assign, copied, parse_override
+from nfs_torch.evaluation.trials import REPEATS
+from nfs_torch.presets import GROUPS, Config, arguments_of, options, target_named
 
 MAX_TRIALS = 100_000
 
@@ -25,17 +23,12 @@ class Space:
 
     Attributes:
         axes: The values of each key, or the interval to draw them from.
-        launcher: The overrides that are Hydra's own.
     """
 
     axes: dict[str, list[Any] | IntervalSweep] = field(default_factory=dict)
-    launcher: list[str] = field(default_factory=list)
 
     def take(self, text: str) -> bool:
-        """Take a ``key=value`` setting if it sweeps, or concerns the launcher."""
-        if text.lstrip("+").startswith(("hydra/", "hydra.")):
-            self.launcher.append(text)
-            return True
+        """Take a ``key=value`` setting if it sweeps."""
         override = parse_override(text)
         key = override.key_or_group
         sweep: Any = override.value()
@@ -85,15 +78,16 @@ def configure(request: Request, points: list[dict[str, Any]]) -> list[tuple[dict
             for key, value in groups.items():
                 base.set(key, value)
             bases[repr(groups)] = base.compose()
-        config = bases[repr(groups)]
-        labels = {"model": config["model"]["name"]}
-        accepted = inspect.signature(get_object(config["model"]["_target_"])).parameters
+        config = copied(bases[repr(groups)])
+        labels = {"model": (request.choices | groups).get("model", "tsk")}
+        accepted = arguments_of(target_named(config["model"]["_target_"]))
         for key, value in (request.choices | request.values | point).items():
             if (group := key.split(".")[0]) in ("learner", "head") and group not in accepted:
                 errors[key] = ValueError(f"model={labels['model']} takes no {group}")
                 continue
             try:
-                config = config if key in GROUPS else changed(config, {key: value})
+                if key not in GROUPS:
+                    assign(config, key, copied(value))
             except ValueError as error:
                 if not str(error).startswith("unknown setting"):
                     raise

@@ -2,16 +2,14 @@
 
 import argparse
 
-import pandas as pd
-
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import Config, Request, as_yaml, build
-from nfs_torch.cli.terminal import say, show_notes, show_results
+from nfs_torch.cli.settings import Request, as_yaml, build
+from nfs_torch.cli.terminal import show_notes, show_results
 from nfs_torch.data import Table, write_csv
-from nfs_torch.evaluation import benchmark
+from nfs_torch.evaluation import Results, benchmark
 from nfs_torch.evaluation.backtest import backtest
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.learning.learner import resolve_device
+from nfs_torch.presets import Config
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -20,10 +18,10 @@ def run(arguments: argparse.Namespace) -> None:
     if every_fold := request.values.get("fold") == "all":
         del request.values["fold"]
     config = request.compose()
-    name = config["model"]["name"]
+    name = request.choices.get("model", "tsk")
     forecaster = build(config, request.source)
     require_usable(request, config, forecaster.model.get_params())
-    resolve_device(config["device"])
+    request.require_device(config["device"])
     tables = request.source.tables()
     models = {name: forecaster}
     for other, reference in reference_models(request, config, tables).items():
@@ -31,38 +29,28 @@ def run(arguments: argparse.Namespace) -> None:
     if every_fold:
         text = as_yaml(config | {"fold": "all"}, request.source)
         with RunFolder.named(arguments.out, request.source.data, f"{name}-backtest") as folder:
-            _backtest(models, tables, folder, text)
+            _write_backtest(backtest(models, tables, **folder.running(request)), folder, text)
         return
     with RunFolder.named(arguments.out, request.source.data, name) as folder:
         seeds = [config["seed"]]
-        results = benchmark(
-            models, tables, seeds, folder=folder.work, required=[name], progress=say
-        )
+        results = benchmark(models, tables, seeds, required=[name], **folder.running(request))
         folder.write(as_yaml(config, request.source), results, name, tables)
     show_results(results)
     print(f"Report: {folder.path / 'report.html'}")
 
 
-def _backtest(
-    models: dict[str, Forecaster], tables: list[Table], folder: RunFolder, config: str
-) -> None:
-    """Refit each model on every fold, and write and print the pooled test forecasts' scores."""
-    results = {}
-    for name, forecaster in models.items():
-        say(name)
-        results[name] = backtest(forecaster, tables, say)
-
-    def gathered(part: str) -> pd.DataFrame:
-        frames = {name: getattr(result, part) for name, result in results.items()}
-        return pd.concat(frames, names=["model"]).reset_index("model")
-
+def _write_backtest(results: Results, folder: RunFolder, config: str) -> None:
+    """Write every fold's test forecasts and scores, and print the scores of all taken together."""
     with folder.staging() as staged:
         (staged / "config.yaml").write_text(config, encoding="utf-8")
         for part in ("predictions", "metrics"):
-            write_csv(gathered(part), staged / f"{part}.csv")
-    show_notes(dict.fromkeys(note for result in results.values() for note in result.notes))
+            table = getattr(results, part).drop(
+                columns=["trial", "setting", "seed"], errors="ignore"
+            )
+            write_csv(table[list(dict.fromkeys(["model", *table]))], staged / f"{part}.csv")
+    show_notes(results.notes)
     print("\nScores on the test rows of all folds:\n")
-    print(gathered("summary").reset_index().to_string(index=False, float_format="{:.4g}".format))
+    print(results.summary.reset_index().to_string(index=False, float_format="{:.4g}".format))
     print(f"\nForecasts: {folder.path / 'predictions.csv'}")
 
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import field
 from itertools import product
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,10 @@ from torch import Tensor, nn
 from nfs_torch.checks import require_counts
 from nfs_torch.estimators.base import Regressor, settings
 from nfs_torch.estimators.network import NetworkRegressor
+from nfs_torch.estimators.problem import Context, Problem, Trained
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.samples import Samples, Windows, evaluate
-from nfs_torch.learning import Population
+from nfs_torch.learning import Population, Schedule
 from nfs_torch.learning.online.band_similarity import CHANGES, BandSimilarity, Change
 from nfs_torch.model.heads import Head
 
@@ -61,16 +62,21 @@ class BandSimilarityRegressor(Regressor):
     validation_fraction: float = 2 / 7
     random_state: Any = 0
 
-    def fit_samples(
-        self, train: Samples, validation: Samples | None = None, front: Any = None, **unused: Any
-    ) -> Self:
+    def _prepare(
+        self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None
+    ) -> Problem:
+        context = context or Context()
+        if context.front is None:
+            context = Context(Lagged([(column, 0) for column in range(train.x.shape[1])]))
+            train, validation = self._as_series(train, validation)
+        train, validation = train.complete(), validation and validation.complete()
+        return Problem(train, validation, Head.identity(train.y), context=context)
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         require_counts(max_rows=self.max_rows, lag=1 if self.lag is None else self.lag)
         if self.band is not None and not self.band >= 0:
             raise ValueError(f"band must be at least 0, got {self.band!r}")
-        if front is None:
-            front = Lagged([(column, 0) for column in range(train.x.shape[1])])
-            train, validation = self._as_series(train, validation)
-        train, validation = train.complete(), validation and validation.complete()
+        train, validation, front = problem.train, problem.validation, problem.context.front
         x: Any = train.x
         flat = evaluate(front, x)
         members = list(self._members(Samples(flat, train.y)))
@@ -83,9 +89,7 @@ class BandSimilarityRegressor(Regressor):
         module = BandSimilarity(front, members, flat[kept], flat[kept], losses[kept, order])
         with torch.no_grad():
             self._tune(module, x[kept], validation and validation.take(kept))
-        ones = train.y.new_ones(train.y.shape[1])
-        self.module_, self.model_ = module, nn.Sequential(module, Head(0 * ones, ones)).eval()
-        return self
+        return Trained(module)
 
     def choices(self, X: Any) -> pd.DataFrame:
         """For each row, the ``member`` that predicts (0 is the base) and its ``matches``."""

@@ -1,8 +1,10 @@
 """The scikit-learn contract, and the scaling that lets models work in the user's units."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from functools import reduce
+import copy
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -11,17 +13,19 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
-from torch import Tensor, nn
+from torch import Tensor
 
 from nfs_torch.checks import choose
+from nfs_torch.estimators.problem import Context, Problem, Trained
 from nfs_torch.features.samples import Inputs, Samples, Windows, evaluate
 from nfs_torch.features.scaling import Standardize, moments
 from nfs_torch.fuzzy.inspection import warn_if_silent
-from nfs_torch.learning.learner import Schedule
+from nfs_torch.learning.procedure import Schedule
+from nfs_torch.model.fitted import FittedModel
 from nfs_torch.model.heads import HEADS, Head, flood_threshold
 
 _FEWEST_HELD_OUT = 5  # rows; fewer say nothing about when to stop
-
+_SEEDS = np.random.RandomState()
 
 T = TypeVar("T")
 
@@ -35,16 +39,21 @@ def settings(cls: type[T]) -> type[T]:
 class Estimator(BaseEstimator):
     """Scales the data, holds rows out, and has a subclass fit a torch module to the rest.
 
+    A fit has three phases: ``_prepare`` makes a problem of the data, ``_fit_core`` fits a core to
+    it, and ``_finish`` keeps the whole model. A forecaster and a stack call the same phases.
+
     Attributes:
         module_: The fitted layer or network. It works on standardised inputs and targets.
-        model_: The whole model in the user's units, on the CPU: an ``nn.Sequential`` of the
-            input scaling, ``module_`` and the head.
+        model_: The whole model in the user's units, on the CPU: a
+            :class:`~nfs_torch.FittedModel` whose core is ``module_``.
         input_range_: The lowest and highest training value of each flat input, ``(inputs, 2)``.
         reads: Which columns a :class:`~nfs_torch.Forecaster` gives it: ``"inputs"``,
             ``"target"`` or ``"season"``.
+        is_quick: Whether a fit takes so little time that a run saves many of them together.
     """
 
     reads: ClassVar[str] = "inputs"
+    is_quick: ClassVar[bool] = False
     dtype: ClassVar[torch.dtype] = torch.float64
     random_state: Any = 0
     validation_fraction: float = 0.0
@@ -56,79 +65,114 @@ class Estimator(BaseEstimator):
         return None
 
     def fit_samples(
-        self,
-        train: Samples,
-        validation: Samples | None = None,
-        front: Any = None,
-        *,
-        leads: Sequence[int] = (1,),
-        **schedule: Any,
+        self, train: Samples, validation: Samples | None = None, **options: Any
     ) -> Self:
-        """Fit to tensors in the user's units. :meth:`fit` and the forecaster both end here.
+        """Fit to tensors in the user's units.
 
         Args:
             train: The training rows.
             validation: Held-out rows. If ``None``, ``validation_fraction`` of the rows is drawn.
-            front: A module that turns windows into flat rows, and learns if the model can.
-            leads: The lead time of each target, for models that step through time.
-            **schedule: Fields of :class:`~nfs_torch.learning.Schedule`.
+            **options: Fields of :class:`~nfs_torch.learning.Schedule`.
         """
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
-            is_series = isinstance(train.x, Windows)
+        schedule = self._schedule(**options)
+        problem = self._prepare(train, validation, schedule.seed)
+        return self._finish(problem, self._fit_alone(problem, schedule))
+
+    def fitted_model(self) -> FittedModel:
+        """``model_``, or an error if there is none yet."""
+        if not hasattr(self, "model_"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self.model_
+
+    def _schedule(self, **options: Any) -> Schedule:
+        """The seed, and how long and where to train. The options of a call of ``fit`` win."""
+        if unknown := options.keys() - Schedule.__dataclass_fields__.keys():
+            raise TypeError(f"{type(self).__name__}.fit takes no {min(unknown)}")
+        state = self.random_state
+        if isinstance(state, Integral):  # far cheaper than making a generator
+            _SEEDS.seed(int(state))
+            state = _SEEDS
+        options.setdefault("seed", int(check_random_state(state).randint(2**31)))
+        return Schedule(**options)
+
+    def _prepare(
+        self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None
+    ) -> Problem:
+        """The first phase: hold rows out, and fit the scaling and the head."""
+        context, is_series = context or Context(), isinstance(train.x, Windows)
+        with _seeded(seed):
             whole, count = (None, 0) if validation else self._hold_out(train)
-            if whole:
-                train = whole.take(slice(count, None))
-            if self.roots and front is not None:
-                front = front.with_roots(train.x)
-            flat = train.x if front is None else evaluate(front, train.x)
-            scaling = Standardize.fit(flat)
-            if isinstance(flat, Tensor):
-                self.input_range_ = torch.stack([flat.amin(0), flat.amax(0)], -1)
-            head = self._make_head(train.y)
-            stages = nn.Sequential(*([scaling] if front is None else [front, scaling]))
-            learns = self._learns_front() and any(p.requires_grad for p in stages.parameters())
-            stages.requires_grad_(learns)
+        if whole:
+            train = whole.take(slice(count, None))
+        front = context.front
+        if front is not None:
+            front = front.with_roots(train.x) if self.roots else copy.deepcopy(front)
+        flat = train.x if front is None else evaluate(front, train.x)
+        scaling, head = Standardize.fit(flat), self._make_head(train.y)
+        ranges = torch.stack([flat.amin(0), flat.amax(0)], -1) if torch.is_tensor(flat) else None
+        learns = front is not None and self._learns_front() and bool(getattr(front, "stores", ()))
+        if front is not None:
+            front.requires_grad_(learns)
 
-            def prepared(samples: Samples) -> Samples:
-                x: Inputs = samples.x
-                if not learns:
-                    x = scaling(x if front is None else evaluate(front, x)).to(self.dtype)
-                return Samples(x, head.standardize(samples.y).to(self.dtype))
+        def prepared(samples: Samples) -> Samples:
+            x: Inputs = samples.x
+            if not learns:
+                x = flat if samples is train else x if front is None else evaluate(front, x)
+                x = scaling(x).to(self.dtype)
+            return Samples(x, head.standardize(samples.y).to(self.dtype))
 
-            if whole:  # one copy of a large table serves all three
-                whole = prepared(whole)
-                train, validation = whole.take(slice(count, None)), whole.take(slice(count))
-            else:
-                train, validation = prepared(train), validation and prepared(validation)
-            problem = Problem(
-                train,
-                validation,
-                whole,
-                stages if learns else nn.Sequential(),
-                head,
-                is_series,
-                {"seed": seed} | schedule,
-                scaling,
-            )
-            del flat
-            self.module_ = self._fit_module(problem).eval()
-        self.model_ = nn.Sequential(*stages, self.module_.double(), head).eval()
-        return self
+        if whole:  # one copy of a large table serves all three
+            whole = prepared(whole)
+            train, validation = whole.take(slice(count, None)), whole.take(slice(count))
+        else:
+            train, validation = prepared(train), validation and prepared(validation)
+        return Problem(
+            train, validation, head, scaling, front, whole, learns, is_series, context, ranges
+        )
 
-    def _fit_module(self, problem: "Problem") -> nn.Module:
+    def _problem_key(self) -> tuple:
+        """Equal for two estimators if :meth:`_prepare` gives both the same for a forecaster."""
+        head = [getattr(self, name, None) for name in ("head", "loss", "threshold")]
+        return type(self), repr((self.roots, head)), self._learns_front()
+
+    def _stack_key(self) -> Hashable | None:
+        """Equal for estimators that can train as a stack; ``None`` if this one cannot."""
+        return None
+
+    def _load_libraries(self) -> None:
+        """Import what a fit will need, before it is timed."""
+
+    def _fit_alone(self, problem: Problem, schedule: Schedule) -> Trained:
+        """The second phase, for one model: fit the core."""
+        with _seeded(schedule.seed):
+            return self._fit_core(problem, schedule)
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         raise NotImplementedError
+
+    def _finish(self, problem: Problem, trained: Trained) -> Self:
+        """The last phase: keep the fitted model."""
+        self.model_, self.module_ = problem.around(trained.core), trained.core
+        names = [getattr(self, name, None) for name in ("feature_names_in_", "classes_")]
+        inputs, outputs = (None if each is None else [*map(str, each)] for each in names)
+        self.model_.inputs, self.model_.outputs, self.model_.ranges = (
+            inputs,
+            outputs,
+            problem.ranges,
+        )
+        if problem.ranges is not None:
+            self.input_range_ = problem.ranges
+        if trained.history:
+            self.history_ = trained.history
+        return self
 
     def _samples(self, X: Any, y: Any, reset: bool) -> Samples:
         raise NotImplementedError
 
     def _fitting_data(
-        self, X: Any, y: Any, X_val: Any, y_val: Any, schedule: dict[str, Any]
+        self, X: Any, y: Any, X_val: Any = None, y_val: Any = None
     ) -> tuple[Samples, Samples | None]:
-        """The arguments of ``fit`` as samples, refusing any that would be ignored."""
-        if unknown := schedule.keys() - {"turn", *(f.name for f in fields(Schedule))}:
-            raise TypeError(f"{type(self).__name__}.fit takes no {min(unknown)}")
+        """The arguments of ``fit`` as samples."""
         if (X_val is None) != (y_val is None):
             raise ValueError("give both X_val and y_val, or neither")
         train = self._samples(X, y, True)
@@ -173,46 +217,17 @@ class Estimator(BaseEstimator):
         return (x, checked[1]) if isinstance(checked, tuple) else x
 
     def _raw(self, X: Any) -> Tensor:
-        if not hasattr(self, "model_"):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        x, (*stages, _) = self._inputs(X, reset=False), self.model_
-        warn_if_silent(self.model_, x)
-        return evaluate(lambda rows: reduce(lambda x, stage: stage(x), stages, rows), x)
+        model = self.fitted_model()
+        x = self._inputs(X, reset=False)
+        warn_if_silent(model, x)
+        return model.predict_raw(x, getattr(self, "device", "cpu"))
 
 
-@dataclass(frozen=True)
-class Problem:
-    """What a subclass of :class:`Estimator` fits its module to, already standardised.
-
-    Attributes:
-        train: The training rows.
-        validation: The held-out rows, if any.
-        whole: Both together, if the estimator held the rows out itself and so may refit on all.
-        stages: Modules that still stand between the samples and the module, and learn with it.
-        head: Gives the loss, and the number of raw outputs for each target.
-        is_series: Whether the rows come from a time series.
-        schedule: Fields of :class:`~nfs_torch.learning.Schedule`.
-        scaling: What standardised the inputs.
-    """
-
-    train: Samples
-    validation: Samples | None
-    whole: Samples | None
-    stages: nn.Sequential
-    head: Head
-    is_series: bool
-    schedule: dict[str, Any]
-    scaling: Standardize | None = None
-
-    @property
-    def outputs(self) -> int:
-        """How many outputs the module needs."""
-        return self.train.y.shape[1] * self.head.width
-
-    def rows(self, samples: Samples) -> tuple[Tensor, Tensor]:
-        """The module's flat inputs as they now stand, and the targets, where all are known."""
-        samples = samples.complete()
-        return evaluate(self.stages, samples.x, 2**20), samples.y
+@contextmanager
+def _seeded(seed: Any) -> Iterator[None]:
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -233,12 +248,12 @@ class Regressor(RegressorMixin, Estimator):
             y_val: Their targets.
             **schedule: ``checkpoint`` or ``progress``, as in :class:`~nfs_torch.learning.Schedule`.
         """
-        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val, schedule), **schedule)
+        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val), **schedule)
 
     def predict(self, X: Any) -> np.ndarray:
         """The point predictions, in the targets' units."""
         raw = self._raw(X)
-        return self._shaped(self.model_[-1](raw))
+        return self._shaped(self.model_.head(raw))
 
     def predict_quantiles(self, X: Any, levels: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Quantiles in a last axis, from a model with a Gaussian or a quantile head."""
@@ -246,7 +261,7 @@ class Regressor(RegressorMixin, Estimator):
         if not ((levels > 0) & (levels < 1)).all():
             raise ValueError(f"levels must lie between 0 and 1, got {levels.tolist()}")
         raw = self._raw(X)
-        quantiles = self.model_[-1].quantiles(raw, levels)
+        quantiles = self.model_.head.quantiles(raw, levels)
         if quantiles is None:
             raise ValueError("quantiles need head='gaussian' or head='quantile'")
         return self._shaped(quantiles)
@@ -256,7 +271,7 @@ class Regressor(RegressorMixin, Estimator):
         if self.head != "exceedance":
             raise ValueError("probabilities need head='exceedance'")
         raw = self._raw(X)
-        return self._shaped(self.model_[-1].probability(raw))
+        return self._shaped(self.model_.head.probability(raw))
 
     def _samples(self, X: Any, y: Any, reset: bool) -> Samples:
         x, y = self._inputs(X, reset, y, multi_output=True, y_numeric=True)

@@ -1,13 +1,15 @@
 """Least squares, and the kernel and tree baselines."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nfs_torch.baselines import Forest, KernelMachine, Linear, Sum
-from nfs_torch.estimators.base import Problem, Regressor, settings
+from nfs_torch.estimators.base import Regressor, settings
+from nfs_torch.estimators.problem import Problem, Trained
+from nfs_torch.learning import Schedule
 from nfs_torch.learning.solvers.least_squares import Data, LinearFit
 
 
@@ -20,9 +22,10 @@ class LinearRegressor(Regressor):
     """
 
     roots: bool = False
+    is_quick: ClassVar[bool] = True
 
-    def _fit_module(self, problem: Problem) -> nn.Module:
-        return _linear(*_rows(problem))
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        return Trained(_linear(*_rows(problem)))
 
 
 @settings
@@ -33,20 +36,20 @@ class _Nonlinear(Regressor):
     roots: bool = True
     random_state: Any = 0
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
         raise NotImplementedError
 
-    def _fit_module(self, problem: Problem) -> nn.Module:
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         train, validation = _rows(problem)
         if not self.on_linear:
-            return self._fit_rest(train, validation, problem.schedule["seed"])
+            return Trained(self._fit_rest(train, validation, schedule.seed))
         linear = _linear(train, validation).requires_grad_(False)
 
         def residual(data: Data) -> Data:
             return data[0], data[1] - linear(data[0])
 
         held_out = validation and residual(validation)
-        return Sum([linear, self._fit_rest(residual(train), held_out, problem.schedule["seed"])])
+        return Trained(Sum([linear, self._fit_rest(residual(train), held_out, schedule.seed)]))
 
 
 @settings
@@ -66,7 +69,7 @@ class SVRRegressor(_Nonlinear):
     gamma: float = 0.3
     max_rows: int = 10_000
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
         from sklearn.svm import SVR
 
         x, y = _at_most(train, self.max_rows)
@@ -97,7 +100,7 @@ class GPRRegressor(_Nonlinear):
     steps: int = 40
     max_rows: int = 5_000
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
         from gpytorch import distributions, kernels, likelihoods
 
         x, y = _at_most(train, 800)  # up to here GPyTorch factorises exactly
@@ -140,7 +143,7 @@ class BoostedTreesRegressor(_Nonlinear):
     min_rows: int = 10
     validation_fraction: float = 0.15
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: int) -> nn.Module:
+    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
         x, y = train

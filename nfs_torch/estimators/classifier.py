@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from torch import Tensor
 
 from nfs_torch.estimators.base import Estimator
+from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.model.heads import ClassHead, Head
 from nfs_torch.model.losses import cross_entropy
@@ -26,15 +27,12 @@ class Classifier(ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
         """Fit to raw data. The arguments are those of a regressor's ``fit``."""
-        train, validation = self._fitting_data(X, y, X_val, y_val, schedule)
-        self.fit_samples(train, validation, **schedule)
-        self._calibrate(validation or train)
-        return self
+        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val), **schedule)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, ``(rows, classes)``."""
         raw = self._raw(X)
-        return self.model_[-1](raw).numpy()
+        return self.model_.head(raw).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""
@@ -62,11 +60,14 @@ class Classifier(ClassifierMixin, Estimator):
         share = (y[order].cumsum(0) / y.sum(0) * y[order]).sum(1)
         return order[share.argsort(stable=True)]
 
-    def _calibrate(self, samples: Samples) -> None:
-        head: Any = self.model_[-1]
-        scores = head.scores(evaluate(self.model_[:-1], samples.x))
+    def _finish(self, problem: Problem, trained: Trained) -> Self:
+        """Also fit the temperature: to the validation rows if they were given, or else to all."""
+        head = super()._finish(problem, trained).model_.head
+        x, y = problem.whole or problem.validation or problem.train
+        scores, y = head.values(evaluate(self.module_, x)), head.values(y).round()
         # Platt's softened targets keep the temperature finite when the classes separate.
-        count = (samples.y * samples.y.sum(0)).sum(1, keepdim=True)
-        targets = (count * samples.y + 1) / (count + len(self.classes_))
+        count = (y * y.sum(0)).sum(1, keepdim=True)
+        targets = (count * y + 1) / (count + len(self.classes_))
         candidates = torch.logspace(-1, 2, 61).tolist()
         head.sharpness = min(candidates, key=lambda s: float(cross_entropy(s * scores, targets)))
+        return self

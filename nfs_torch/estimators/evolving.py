@@ -5,11 +5,13 @@ from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from nfs_torch.checks import require_counts
-from nfs_torch.estimators.base import Problem, Regressor, settings
+from nfs_torch.estimators.base import Regressor, settings
+from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.features.samples import Samples
+from nfs_torch.learning import Schedule
 from nfs_torch.learning.online import DENFIS, GSETSK, SaFIN
 from nfs_torch.learning.online.memory import EvolvingRules
 
@@ -37,7 +39,7 @@ class EvolvingRegressor(Regressor):
 
     def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
         """Forget everything and learn these rows, which also fix the scales."""
-        return self._begin(*self._fitting_data(X, y, X_val, y_val, schedule))
+        return self._begin(*self._fitting_data(X, y, X_val, y_val), **schedule)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn more rows. However a stream is cut into calls, the model ends the same."""
@@ -45,23 +47,23 @@ class EvolvingRegressor(Regressor):
         is_new = not hasattr(self, "model_")
         rows: Any = self._samples(X, y, is_new)
         early: Any = rows.take(slice(0)) if is_new else self._early
-        if not is_new and rows.y.shape[1] != (outputs := self.model_[-2].out_features):
+        if not is_new and rows.y.shape[1] != (outputs := self.model_.core.out_features):
             raise ValueError(f"y has {rows.y.shape[1]} columns, but the model has {outputs}")
         if early is not None:
             x, y = torch.cat([early.x, rows.x]), torch.cat([early.y, rows.y])
             self._begin(Samples(x[: self.warm_up], y[: self.warm_up]))
             rows = Samples(x[self.warm_up :], y[self.warm_up :])
         if len(rows.y):
-            scaling, layer, head = self.model_
-            layer.memory.run(scaling(rows.x), head.standardize(rows.y))
-            self.module_ = self.model_[1] = layer.memory.layer().eval()
+            model = self.model_
+            model.core.memory.run(model.scaling(rows.x), model.head.standardize(rows.y))
+            self.module_ = model.core = model.core.memory.layer().eval()
         return self
 
-    def _begin(self, rows: Samples, validation: Samples | None = None) -> Self:
+    def _begin(self, rows: Samples, validation: Samples | None = None, **schedule: Any) -> Self:
         self._early = copy.deepcopy(rows) if len(rows.y) < self.warm_up else None
-        return self.fit_samples(rows, validation)
+        return self.fit_samples(rows, validation, **schedule)
 
-    def _fit_module(self, problem: Problem) -> nn.Module:
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         x, y = problem.rows(problem.train)
         names = {f.name for f in fields(self._family)}
         given = {name: value for name, value in self.get_params().items() if name in names}
@@ -70,7 +72,7 @@ class EvolvingRegressor(Regressor):
         memory = self._family(**given | self._from_data(x))
         held_out = problem.validation and Samples(*problem.rows(problem.validation))
         memory.fit(Samples(x, y), held_out)
-        return memory.layer()
+        return Trained(memory.layer())
 
     def _from_data(self, x: Tensor) -> dict[str, Any]:
         return {}

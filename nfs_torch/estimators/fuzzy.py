@@ -1,6 +1,7 @@
 """What all fuzzy estimators share, and the TSK and ANFIS regressors and classifiers."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -8,13 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.checks import choose
-from nfs_torch.estimators.base import Problem, settings
+from nfs_torch.estimators.base import settings
 from nfs_torch.estimators.classifier import Classifier
+from nfs_torch.estimators.problem import Problem
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.fuzzy import ANFIS, TSK, Antecedent
+from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
-from nfs_torch.learning import Learner, cluster_rules, grid_rules
-from nfs_torch.learning.structure.antecedents import focused
+from nfs_torch.learning import Learner, grid_rules
+from nfs_torch.learning.draws import uniform
+from nfs_torch.learning.rule_tuning import rule_table
+from nfs_torch.learning.structure.antecedents import View, place_rules_, unplaced_rules
 
 
 @settings
@@ -34,7 +39,7 @@ class FuzzyEstimator(TrainedEstimator):
         patience: How many epochs without a better validation loss end the training.
         validation_fraction: The share of rows held out at random. With 0, or under five such
             rows, all rows train for exactly ``max_epochs``.
-        device: ``"auto"``, ``"cpu"`` or ``"cuda"``.
+        device: ``"cpu"``, ``"cuda"``, or ``"auto"``, which takes CUDA unless the fit is small.
         random_state: Seeds the held-out rows, the clustering and the batches.
     """
 
@@ -53,36 +58,43 @@ class FuzzyEstimator(TrainedEstimator):
     # What "auto" allows for a table and for a series, whose lags largely repeat each other.
     _auto_inputs: ClassVar[tuple[int, int]]
 
-    def _rules(self, x: Tensor, chosen: list[int], inputs: int, seed: int) -> Antecedent:
+    def _rules(self, x: Tensor, view: View) -> Antecedent:
         raise NotImplementedError
 
     def _layer(self, x: Tensor, y: Tensor, **parts: Any) -> nn.Module:
         raise NotImplementedError
 
+    def _stack_key(self) -> Hashable | None:
+        learner = self._learner().shared_settings()
+        return learner and (self._shape_key(), learner)
+
     def _build(self, problem: Problem) -> nn.Module:
         x, y = problem.rows(problem.train)
-        antecedent = focused(
-            lambda seen, chosen: self._rules(seen, chosen, x.shape[1], problem.schedule["seed"]),
-            x,
-            y,
-            self._most_inputs(problem),
-            self.warp,
-        )
-        y = problem.head.stand_in(y)
-        return self._layer(x, y, antecedent=antecedent, fallback=self._fallback())
+        view = self._view(problem, self._auto_inputs[problem.is_series])
+        rules = view.around(self._rules(view.seen(x), view))
+        return self._layer(x, problem.head.stand_in(y), antecedent=rules, fallback=self._fallback())
 
-    def _most_inputs(self, problem: Problem) -> Any:
-        is_auto = self.max_inputs == "auto"
-        return self._auto_inputs[problem.is_series] if is_auto else self.max_inputs
+    @torch.no_grad()
+    def _draw(self, core: nn.Module, problem: Problem, seeds: Tensor) -> None:
+        if isinstance(core, TSK):
+            equations = core.consequent.coefficients
+            draws = uniform(seeds, 1, equations.shape[-3:].numel()).view_as(equations)
+            equations.copy_((2 * draws - 1) / math.sqrt(equations.shape[-1]))
+
+    def _view(self, problem: Problem, automatic: int) -> View:
+        """The inputs of the IF parts, of which ``max_inputs="auto"`` allows that many."""
+        most: Any = automatic if self.max_inputs == "auto" else self.max_inputs
+        key = View, repr(most), self.warp
+        return problem.cached(key, lambda: View.fit(*problem.rows(problem.train), most, self.warp))
 
     def _fallback(self) -> Any:
         """The layer's ``fallback``, on the scale of the standardised targets."""
         meanings = {"nearest": "nearest", "mean": 0.0, "nan": torch.nan}
         return choose("fallback", self.fallback, meanings)
 
-    def _of_chosen(self, name: str, chosen: list[int], inputs: int) -> list:
-        values = per_input(getattr(self, name), inputs, name)
-        return [values[i] for i in chosen]
+    def _of_chosen(self, name: str, view: View) -> list:
+        values = per_input(getattr(self, name), view.inputs, name)
+        return [values[i] for i in view.chosen]
 
 
 @settings
@@ -96,10 +108,18 @@ class _TSK(FuzzyEstimator):
 
     _auto_inputs = (32, 12)
 
-    def _rules(self, x: Tensor, chosen: list[int], inputs: int, seed: int) -> Antecedent:
-        shapes = self._of_chosen("membership", chosen, inputs)
-        options: dict[str, Any] = {"init": self.init, "radius": self.radius, "seed": seed}
-        return cluster_rules(x, self.n_rules, shapes, self.tnorm, **options)
+    def _rules(self, x: Tensor, view: View) -> Antecedent:
+        shapes = self._of_chosen("membership", view)
+        return unplaced_rules(x, self.n_rules, shapes, self.tnorm, self.init, self.radius)
+
+    def _draw(self, core: Any, problem: Problem, seeds: Tensor) -> None:
+        super()._draw(core, problem, seeds)
+        x, y = problem.rows(problem.train)
+        if y.ndim == 3:
+            x = x.masked_fill(y.isnan().any(-1, keepdim=True), torch.nan)
+        if isinstance(core.antecedent, Focus):
+            x = core.antecedent.view(x.mT).mT
+        place_rules_(rule_table(core), x, self.init, seeds)
 
     def _layer(self, x: Tensor, y: Tensor, **parts: Any) -> nn.Module:
         return TSK(x.shape[1], y.shape[1], order=self.order, **parts)
@@ -112,8 +132,8 @@ class GridEstimator(FuzzyEstimator):
     n_sets: int | Sequence[int] = field(default=2, kw_only=False)
     max_rules: int | None = 256
 
-    def _rules(self, x: Tensor, chosen: list[int], inputs: int, seed: int) -> Antecedent:
-        counts, shapes = (self._of_chosen(n, chosen, inputs) for n in ("n_sets", "membership"))
+    def _rules(self, x: Tensor, view: View) -> Antecedent:
+        counts, shapes = (self._of_chosen(name, view) for name in ("n_sets", "membership"))
         return grid_rules(x, counts, shapes, self.tnorm, max_rules=self.max_rules)
 
 

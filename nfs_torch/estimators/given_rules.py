@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from nfs_torch.checks import choose
-from nfs_torch.estimators.base import Problem
+from nfs_torch.estimators.problem import Problem
 from nfs_torch.formats import describe
 from nfs_torch.formats.fis.reader import parse_fis
 from nfs_torch.formats.fis.writer import identifiers
@@ -63,10 +63,8 @@ def given_layer(
     if placement is not None:
         place = choose("placement", placement, PLACEMENTS)
         moved = [_moved(v, values, place) for v, values in zip(base.inputs, x.mT, strict=True)]
-        base = replace(base, inputs=tuple(moved))
-        if not base.is_sugeno:
-            moved = [_moved(v, z, place, False) for v, z in zip(base.outputs, y.mT, strict=True)]
-            base = replace(base, outputs=tuple(moved))
+        then = [_moved(v, z, place, False) for v, z in zip(base.outputs, y.mT, strict=True)]
+        base = replace(base, inputs=tuple(moved), outputs=tuple(then))
     return build(base)
 
 
@@ -105,11 +103,12 @@ def _rearranged(base: RuleBase, columns: list[int], targets: list[int]) -> RuleB
 
     def widened(term: Any) -> Any:
         *slopes, intercept = term.parameters
-        return replace(term, parameters=(*picked(slopes, columns), intercept)) if slopes else term
+        if not (term.is_equation and slopes):
+            return term
+        return replace(term, parameters=(*picked(slopes, columns), intercept))
 
     outputs = picked(base.outputs, targets)
-    if base.is_sugeno:
-        outputs = tuple(replace(v, terms=tuple(map(widened, v.terms))) for v in outputs)
+    outputs = tuple(replace(v, terms=tuple(map(widened, v.terms))) for v in outputs)
     rules = (
         replace(
             r, conditions=picked(r.conditions, columns), conclusions=picked(r.conclusions, targets)
@@ -123,7 +122,7 @@ def _rearranged(base: RuleBase, columns: list[int], targets: list[int]) -> RuleB
 
 def _moved(variable: Variable, values: Tensor, place: Any, is_input: bool = True) -> Variable:
     """The variable with its labels, in their order, on sets that are placed by the data."""
-    if not variable.terms:
+    if not variable.has_sets:
         return variable
     centers = place(values, len(variable.terms))
     shape = variable.terms[0].shape if variable.terms[0].shape == "gaussian" else "triangular"

@@ -1,26 +1,25 @@
 """The Mamdani regressor and classifier."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import field
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from nfs_torch.estimators.base import Problem, settings
+from nfs_torch.estimators.base import settings
 from nfs_torch.estimators.classifier import Classifier
 from nfs_torch.estimators.fuzzy import GridEstimator
 from nfs_torch.estimators.given_rules import FROM_DATA, given_layer
-from nfs_torch.estimators.trained import Training, WithHead
+from nfs_torch.estimators.problem import Problem
+from nfs_torch.estimators.trained import WithHead
 from nfs_torch.fuzzy import Antecedent, Mamdani, RuleTable
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.memberships.placing import Shapes
-from nfs_torch.learning import Gradient, History, Learner
-from nfs_torch.learning.learners.nefcon import Nefcon
+from nfs_torch.learning import Learner
 from nfs_torch.learning.rule_smrgt import smrgt_from_data
 from nfs_torch.learning.rule_tuning import labels_in_order, rule_table, tune_only
-from nfs_torch.learning.structure.antecedents import focused, forward_selection
+from nfs_torch.learning.structure.antecedents import View, forward_selection
 from nfs_torch.learning.structure.mamdani import mamdani_from_data
 
 _SERIES_SETS = (4, 3, 2)  # from the most telling input down; any further input has two
@@ -47,8 +46,9 @@ class _Mamdani(GridEstimator):
 
     def _build(self, problem: Problem) -> nn.Module:
         if self._has_given_rules:
-            columns = getattr(self, "feature_names_in_", None)
-            inputs, outputs = getattr(self, "series_names_", (columns, None))
+            inputs, outputs = getattr(self, "feature_names_in_", None), problem.context.output_names
+            if problem.context.input_names:
+                inputs = problem.context.input_names(problem.context.front)
             layer = given_layer(self.rules, problem, inputs, outputs, self.placement)
         else:
             layer = self._from_data(problem)
@@ -57,14 +57,14 @@ class _Mamdani(GridEstimator):
         tune_only(layer, self.tune)
         return layer
 
-    def _training(self, module: Any, problem: Problem) -> Training:
-        if not any(parameter.requires_grad for parameter in module.parameters()):
-            self.history_ = History(0, torch.tensor(0), torch.empty(0), {})
-            return
-        yield from super()._training(module, problem)
+    def _draw(self, core: nn.Module, problem: Problem, seeds: Tensor) -> None:
+        pass  # the data decide the whole start
 
-    def _during(self) -> Callable[[Any], AbstractContextManager]:
-        return labels_in_order if isinstance(self._learner(), Gradient | Nefcon) else nullcontext
+    def _stack_key(self) -> Hashable | None:
+        return None if self._has_given_rules else super()._stack_key()
+
+    def _while_training(self, core: Any) -> AbstractContextManager:
+        return labels_in_order(core)
 
     @property
     def _has_given_rules(self) -> bool:
@@ -78,32 +78,22 @@ class _Mamdani(GridEstimator):
         options = {name: getattr(self, name) for name in ("rules", "max_rules", "output_sets")}
         options |= operators | {"placement": self.placement or "dense"}
         is_smrgt = self.rules == "smrgt"
-        built: list[Mamdani] = []
-
-        def rules(seen: Tensor, chosen: list[int]) -> Antecedent:
-            counts = self._set_counts(seen, y, chosen, problem.is_series, x.shape[1])
-            shapes = self._of_chosen("membership", chosen, x.shape[1])
-            built.append(
-                smrgt_from_data(seen, targets, counts, **operators)
-                if is_smrgt
-                else mamdani_from_data(seen, targets, counts, membership=shapes, **options)
-            )
-            return built[0].antecedent
-
-        most = (
-            _SMRGT_INPUTS if is_smrgt and self.max_inputs == "auto" else self._most_inputs(problem)
+        view = self._view(
+            problem, _SMRGT_INPUTS if is_smrgt else self._auto_inputs[problem.is_series]
         )
-        wider: Any = {
-            "antecedent": focused(rules, x, y, most, self.warp),
-            "in_features": x.shape[1],
-        }
-        return Mamdani(**built[0].spec() | wider, conclusions=built[0].conclusions)
+        seen, shapes = view.seen(x), self._of_chosen("membership", view)
+        counts = self._set_counts(seen, y, view, problem.is_series)
+        if is_smrgt:
+            narrow = smrgt_from_data(seen, targets, counts, **operators)
+        else:
+            narrow = mamdani_from_data(seen, targets, counts, membership=shapes, **options)
+        wider: Any = {"antecedent": view.around(narrow.antecedent), "in_features": view.inputs}
+        return Mamdani(**narrow.spec() | wider, conclusions=narrow.conclusions)
 
-    def _set_counts(
-        self, seen: Tensor, y: Tensor, chosen: list[int], is_series: bool, inputs: int
-    ) -> list[int]:
+    def _set_counts(self, seen: Tensor, y: Tensor, view: View, is_series: bool) -> list[int]:
+        chosen = view.chosen
         if self.n_sets is not None:
-            return self._of_chosen("n_sets", chosen, inputs)
+            return self._of_chosen("n_sets", view)
         if self.rules == "smrgt":
             return [_SMRGT_SETS] * len(chosen)
         if not is_series:

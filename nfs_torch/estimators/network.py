@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from nfs_torch.baselines import MLP, Attention, CausalCNN, Linear, Recurrent
+from nfs_torch.baselines import Attention, CausalCNN, Recurrent
 from nfs_torch.checks import choose, require_counts
-from nfs_torch.estimators.base import Problem, settings
+from nfs_torch.estimators.base import settings
+from nfs_torch.estimators.problem import Problem
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
-from nfs_torch.fuzzy import ANFIS, TSK, Mamdani
-from nfs_torch.learning import Gradient, Learner
+from nfs_torch.learning import Learner, learner_named
+from nfs_torch.registry import PARTS
 
 ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "rnn": partial(Recurrent, cell="rnn"),
@@ -23,15 +24,7 @@ ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "cnn": CausalCNN,
     "attention": Attention,
 }
-LAYERS: dict[str, Callable[..., nn.Module]] = {
-    "linear": Linear,
-    "mlp": MLP,
-    "tsk": TSK,
-    "anfis": ANFIS,
-    "mamdani": Mamdani,
-}
-
-_DEFAULT_LEARNER = Gradient(lr=0.003, clip=1.0)
+LAYERS: dict[str, Callable[..., nn.Module]] = PARTS["layer"]
 
 
 @settings
@@ -80,7 +73,7 @@ class NetworkRegressor(WithHead, TrainedEstimator):
         return steps
 
     def _learner(self) -> Learner:
-        return _DEFAULT_LEARNER if self.learner is None else super()._learner()
+        return learner_named("network") if self.learner is None else super()._learner()
 
     def _build(self, problem: Problem) -> nn.Module:
         layers = self.layers or {"mlp": {}}

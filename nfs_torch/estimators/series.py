@@ -3,16 +3,18 @@
 import warnings
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from nfs_torch.baselines import Linear, SeasonalCycle
 from nfs_torch.estimators.base import Regressor, settings
 from nfs_torch.estimators.classical import LinearRegressor
+from nfs_torch.estimators.problem import Context, Problem, Trained
 from nfs_torch.features.samples import Samples
+from nfs_torch.learning import Schedule
 from nfs_torch.model.heads import Head
 
 
@@ -24,18 +26,20 @@ class _Filter(Regressor):
     def _coefficients(self, train: Samples, leads: Sequence[int]) -> Tensor:
         raise NotImplementedError
 
-    def fit_samples(
-        self, train: Samples, *unused: Any, leads: Sequence[int] = (1,), **schedule: Any
-    ) -> Self:
-        self.module_ = Linear.of(self._coefficients(train, leads))
-        ones = train.y.new_ones(train.y.shape[1])
-        self.model_ = nn.Sequential(self.module_, Head(0 * ones, ones)).eval()
-        return self
+    def _prepare(
+        self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None
+    ) -> Problem:
+        return Problem(train, validation, Head.identity(train.y), context=context or Context())
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        return Trained(Linear.of(self._coefficients(problem.train, problem.context.leads)))
 
 
 @settings
 class Persistence(_Filter):
     """Forecasts the last observation at every lead time."""
+
+    is_quick: ClassVar[bool] = True
 
     def look_back(self, simulating: bool) -> int:
         return 1
@@ -99,7 +103,10 @@ class SeasonalMean(LinearRegressor):
     def look_back(self, simulating: bool) -> int:
         return 1
 
-    def fit_samples(
-        self, train: Samples, validation: Samples | None = None, front: Any = None, **schedule: Any
-    ) -> Self:
-        return super().fit_samples(train, validation, SeasonalCycle(self.harmonics), **schedule)
+    def _prepare(
+        self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None
+    ) -> Problem:
+        return super()._prepare(train, validation, seed, Context(SeasonalCycle(self.harmonics)))
+
+    def _problem_key(self) -> tuple:
+        return super()._problem_key(), self.harmonics

@@ -1,28 +1,26 @@
-"""Estimators whose module a learner trains."""
+"""Estimators whose core a learner trains."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from nfs_torch.checks import choose
-from nfs_torch.estimators.base import Estimator, Problem, Regressor, settings
+from nfs_torch.estimators.base import Estimator, Regressor, settings
+from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.features.samples import Samples
-from nfs_torch.learning import LEARNERS, Gradient, History, Hybrid, Learner, Population
-from nfs_torch.learning.jobs import Job
+from nfs_torch.learning import Gradient, History, Learner, Schedule, learner_named
 from nfs_torch.model.heads import Head
-from nfs_torch.model.losses import WHOLE_RECORD, mse
-
-Training = Generator[Job, Any, None]
-"""Yields the jobs that train one module, and is sent the history of each."""
+from nfs_torch.model.losses import mse
 
 _FINE_TUNING = Gradient(lr=0.002, batch_size=256)
+_OF_THE_RUN = ("learner", "max_epochs", "patience", "device", "random_state")
 
 
 class TrainedEstimator(Estimator):
-    """Builds a module, then hands it to a learner.
+    """Builds a core, draws its random start, and then hands it to a learner.
 
     A learner that minimises only squared error, such as ``hybrid``, serves any other loss or head
     as the start: gradient descent on that loss follows.
@@ -46,74 +44,96 @@ class TrainedEstimator(Estimator):
             self.learner = replace(self._learner(), **changes)  # type: ignore[type-var]
         return self
 
-    def _build(self, problem: Problem) -> nn.Module:
-        raise NotImplementedError
+    def _schedule(self, **options: Any) -> Schedule:
+        own = {"max_epochs": self.max_epochs, "patience": self.patience, "device": self.device}
+        return super()._schedule(**own | options)
 
     def _learner(self) -> Learner:
-        if isinstance(self.learner, Learner):
-            return self.learner
-        return choose("learner", self.learner, LEARNERS)()
+        return self.learner if isinstance(self.learner, Learner) else learner_named(self.learner)
 
     def _learns_front(self) -> bool:
-        return self.dtype.itemsize == 8 and not isinstance(self._learner(), Population)
+        return self.dtype.itemsize == 8 and self._learner().trains_front
 
-    def _during(self) -> Callable[[Any], AbstractContextManager]:
-        """What gives the context in which the module, or a stack of such modules, trains."""
-        return nullcontext
+    def _shape_key(self) -> tuple:
+        """The settings that decide what :meth:`_build` gives."""
+        each: Any = self
+        values = (getattr(self, f.name) for f in fields(each) if f.name not in _OF_THE_RUN)
+        return type(self), *(id(v) if isinstance(v, nn.Module) else repr(v) for v in values)
 
-    def _fit_module(self, problem: Problem) -> nn.Module:
-        return problem.schedule.pop("turn", train_alone)(self, problem)  # see fit_together
+    def _load_libraries(self) -> None:
+        import nfs_torch.learning.trainer  # noqa: F401
 
-    def _training(self, module: nn.Module, problem: Problem) -> Training:
-        learner, head = self._learner(), problem.head
-        if isinstance(learner, Hybrid) and learner.weighted is None:
-            learner = replace(learner, weighted=problem.is_series)
-        model = nn.Sequential(*problem.stages, module) if len(problem.stages) else module
-        settings = {"max_epochs": self.max_epochs, "patience": self.patience, "device": self.device}
-        settings |= problem.schedule
+    def _build(self, problem: Problem) -> nn.Module:
+        """The untrained core. That of an estimator which stacks must not depend on the seed."""
+        raise NotImplementedError
+
+    def _draw(self, core: nn.Module, problem: Problem, seeds: Tensor) -> None:
+        """Make the random choices of a core, or of a stack of them with a seed each, in place."""
+
+    def _while_training(self, core: nn.Module) -> AbstractContextManager:
+        """A context manager that is active while a core, or a stack, trains on its own loss."""
+        return nullcontext()
+
+    def _start(self, problem: Problem, seed: int) -> nn.Module:
+        """The core as its training would find it."""
+        with torch.random.fork_rng([]):
+            core = self._build(problem)
+        self._draw(core, problem, torch.tensor(seed))
+        return core
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        core, learner = self._build(problem), self._learner()
+        whole, device = nn.Sequential(*problem.stages, core), torch.device("cpu")
+        if schedule.processes * schedule.nodes == 1:  # or else each process picks its own
+            device = learner.device_for(whole, problem.train, schedule.device)
+            schedule = replace(schedule, device=str(device))
+        whole.to(device)
+        problem = problem.to(device)
+        self._draw(core, problem, torch.tensor(schedule.seed, device=device))
+        history = self._train(core, problem, learner, schedule)
+        whole.cpu()
+        return Trained(core, history)
+
+    def _train(
+        self, core: nn.Module, problem: Problem, learner: Learner, schedule: Schedule
+    ) -> History:
+        """Train a core, or a stack of them, in place."""
+        if not any(parameter.requires_grad for parameter in core.parameters()):
+            return History(0, torch.tensor(0), torch.empty(0), {})
+        head = problem.head
+        model = nn.Sequential(*problem.stages, core) if problem.stages else core
+        learner = learner.adapted(problem.is_series, head.point_loss)
         is_squared = head.width == 1 and head.point_loss in ("mse", "nse")
-        if learner.only_squared_error or (isinstance(learner, Population) and head.width > 1):
-
-            def stand_in(samples: Samples | None) -> Any:
-                return samples and Samples(samples.x, head.stand_in(samples.y))
-
-            train, validation = stand_in(problem.train), stand_in(problem.validation)
-            history = yield Job(learner, model, train, validation, mse, settings)
+        loss = mse if type(head) is Head and head.point_loss == "mse" else head.loss
+        data = problem.train, problem.validation
+        if learner.needs_squared_error(head.width):
+            stand_ins: Any = (part and Samples(part.x, head.stand_in(part.y)) for part in data)
+            history = learner.run(model, *stand_ins, mse, schedule)  # type: ignore[call-arg]
             if not is_squared:
-                if settings.get("checkpoint"):
-                    settings = settings | {"checkpoint": f"{settings['checkpoint']}.tuning"}
-                yield _on_own_loss(_FINE_TUNING, model, problem, settings)
+                path = schedule.checkpoint and f"{schedule.checkpoint}.tuning"
+                tuner = _FINE_TUNING.adapted(problem.is_series, head.point_loss)
+                tuner.run(model, *data, loss, replace(schedule, checkpoint=path))
         else:
-            job = _on_own_loss(learner, model, problem, settings)
-            history = yield replace(job, during=self._during())
+            with self._while_training(core) if learner.can_keep_order else nullcontext():
+                history = learner.run(model, *data, loss, schedule)
         if is_squared and problem.whole is not None:
             learner.refit(model, problem.whole, history)
+        return history
 
-
-def train_alone(estimator: TrainedEstimator, problem: Problem) -> nn.Module:
-    """Build an estimator's module and run its jobs one after another."""
-    module = estimator._build(problem)
-    training, history = estimator._training(module, problem), None
-    while True:
-        try:
-            job = training.send(history)
-        except StopIteration:
-            return module
-        estimator.history_ = history = job.run()
-
-
-def _on_own_loss(learner: Learner, model: nn.Module, problem: Problem, schedule: dict) -> Job:
-    head = problem.head
-    if isinstance(learner, Gradient) and head.point_loss in WHOLE_RECORD:
-        learner = replace(learner, batch_size=learner.batch_size and max(learner.batch_size, 512))
-    data = problem.train, problem.validation
-    if type(head) is Head and head.point_loss == "mse":
-        return Job(learner, model, *data, mse, schedule)
-    threshold = getattr(head, "threshold", None)
-    key: tuple = type(head), head.point_loss, threshold
-    if head.point_loss == "kge" or threshold is not None:  # these losses know the targets' units
-        key += (*head.mean.tolist(), *head.scale.tolist())
-    return Job(learner, model, *data, head.loss, schedule, key)
+    def _layout(self, core: nn.Module, problem: Problem) -> Hashable:
+        """What the problems of one stack must agree in, for each learner that will run."""
+        head, rows, whole = problem.head, problem.train.rows, problem.whole
+        learner = self._learner().adapted(problem.is_series, head.point_loss)
+        is_squared = head.width == 1 and head.point_loss in ("mse", "nse")
+        tuner = _FINE_TUNING.adapted(problem.is_series, head.point_loss)
+        return (
+            learner.shared_layout(core, rows),
+            whole and learner.shared_layout(core, whole.rows),
+            learner.needs_squared_error(head.width)
+            and not is_squared
+            and tuner.shared_layout(core, rows),
+            (problem.validation is None, problem.is_series, head.loss_key()),
+        )
 
 
 @settings

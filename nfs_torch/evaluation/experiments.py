@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import permutations
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,11 @@ from nfs_torch.estimators import ANFISRegressor, LinearRegressor, Persistence
 from nfs_torch.estimators.band_similarity import BandSimilarityRegressor
 from nfs_torch.estimators.base import Regressor, settings
 from nfs_torch.estimators.evolving import DENFISRegressor, GSETSKRegressor, SaFINRegressor
+from nfs_torch.estimators.problem import Context, Problem, Trained
 from nfs_torch.features.samples import Samples
 from nfs_torch.features.splits import SPLITS, periods
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.learning import Schedule
 from nfs_torch.realtime import Stream, combine
 
 MODELS: dict[str, Callable[[], Regressor]] = {
@@ -134,7 +136,7 @@ def memory_map(base: Forecaster, table: Table) -> pd.DataFrame:
     match as in the record. A time with no match has one row, with an empty ``match``.
     """
     predictor = _fitted(base, BandSimilarityRegressor(), table).models_.predictors[0]
-    switch, frame = predictor.model[0], table.frame
+    switch, frame = predictor.model.core, table.frame
     if not isinstance(frame.index, pd.DatetimeIndex):
         raise ValueError("a memory map needs a time column")
     rows = pd.Series(range(len(frame))).groupby(frame.index.month)
@@ -172,10 +174,19 @@ class _OnRows(Regressor):
     model: Regressor
     pick: Callable[[Tensor], Any]
 
-    def fit_samples(self, train: Samples, *others: Any, **schedule: Any) -> Self:
-        rows = train.take(self.pick(train.y))
-        self.model_ = self.model.fit_samples(rows, *others, **schedule).model_
-        return self
+    def _prepare(
+        self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None
+    ) -> Problem:
+        return self.model._prepare(train.take(self.pick(train.y)), validation, seed, context)
+
+    def _problem_key(self) -> tuple:
+        return self.pick, self.model._problem_key()
+
+    def _schedule(self, **options: Any) -> Schedule:
+        return self.model._schedule(**options)
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        return self.model._fit_core(problem, schedule)
 
 
 def _fitted(base: Forecaster, model: Regressor, table: Table) -> Forecaster:

@@ -1,36 +1,133 @@
-"""The long tables that every comparison produces."""
+"""What every run of trials gives: long tables, rankings and the fitted models."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nfs_torch.data import Table
+from nfs_torch.evaluation.trials import REPEATS
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.metrics import score
 
 _RESAMPLES = 1000
+_OUTCOMES = "validation_nse", "validation_rmse", "failure"
 _SHOWN = ["nse", "kge", "rmse", "crps", "coverage", "brier", "parameters", "rules"]
 
 
-@dataclass
+@dataclass(eq=False)
 class Results:
-    """Forecasts and scores of several models on the same dates.
+    """The scores of some trials on one record, and through them their models and forecasts.
 
     Attributes:
-        predictions: A row for each series, model, seed, issue time and lead time.
-        metrics: A row for each series, model, seed, split and lead time.
-        forecasters: Each model as fitted with the first seed.
-        chosen: For each model, the number of the candidate that validated best.
-        failures: The error of each model that could not be fitted.
-        notes: What was left out of the data, and why.
+        trials: A row for each trial: the number of its ``setting``, its labels, its
+            ``validation_nse`` and ``validation_rmse`` over all series and lead times, and the
+            ``failure`` that stopped it, if any.
+        metrics: A row of scores for each trial, series, split and lead time, with the labels.
+        tables: The series.
+        errors: The error of each trial that failed, by its number.
+        chosen: In a benchmark, the number of each model's candidate that validated best.
+        failures: In a benchmark, the reason for each model that could not be fitted.
     """
 
-    predictions: pd.DataFrame
+    trials: pd.DataFrame
     metrics: pd.DataFrame
-    forecasters: dict[str, Forecaster]
+    tables: list[Table] = field(repr=False)
+    _fitted: Any = field(repr=False)
+    errors: dict[int, Exception] = field(default_factory=dict)
     chosen: dict[str, int] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.metrics = _in_order(self.metrics)
+
+    def load(self, trial: int | None = None) -> Forecaster:
+        """A trial's fitted forecaster; by default that of the best setting."""
+        trial = int(self.ranking["trial"].iloc[0] if trial is None else trial)
+        if trial in self.errors:
+            raise ValueError(f"trial {trial} failed: {self.trials.loc[trial, 'failure']}")
+        if trial not in self.trials.index:
+            raise ValueError(f"there is no trial {trial}; they are numbered from 0")
+        return self._fitted(trial)
+
+    def require_any(self) -> None:
+        """Raise a ``ValueError`` if no trial was finished."""
+        if self._finished.empty:
+            raise ValueError(f"every trial failed; the first: {self.trials['failure'].iloc[0]}")
+
+    def only(self, trials: Sequence[int]) -> "Results":
+        """The results of some trials, which keep their numbers."""
+        rows = self.metrics[self.metrics["trial"].isin(trials)].reset_index(drop=True)
+        errors = {k: error for k, error in self.errors.items() if k in trials}
+        return replace(self, trials=self.trials.loc[list(trials)], metrics=rows, errors=errors)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """Every trial's forecasts that have an observation, with its labels.
+
+        They are made when first asked for. In a large sweep, ask :meth:`only` for some trials.
+        """
+        labels = self._finished.drop(columns=["setting", *_OUTCOMES])
+        frames = [self.load(k)._predictions(self.tables).assign(trial=k) for k in labels.index]
+        table = with_labels(pd.concat(frames, ignore_index=True), labels)
+        return _in_order(table.drop(columns="trial"))
+
+    @cached_property
+    def forecasters(self) -> dict[str, Forecaster]:
+        """For each value of the label ``model``, its first trial's fitted forecaster."""
+        first = self._labelled(self._finished).drop_duplicates("model")["model"]
+        return {name: self.load(trial) for trial, name in first.items()}
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was left out of the data, and why."""
+        repeats = [name for name in ("setting", "fold") if name in self.trials]
+        each = map(self._fitted.notes, self._finished.drop_duplicates(repeats).index)
+        return list(dict.fromkeys(note for notes in each for note in notes))
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        """A row for each setting, best first. The test period has no say.
+
+        A setting with a failed repeat comes after all that have none. ``trial`` is the repeat that
+        stands for it: of the last fold, the seed that validates best.
+        """
+        trials = self.trials.assign(failed=self.trials["failure"].notna())
+        order = {"failed": True, "fold": False, "validation_nse": False, "validation_rmse": True}
+        order = {column: rising for column, rising in order.items() if column in trials}
+        ranked = trials.sort_values(list(order), ascending=list(order.values()), kind="stable")
+        table = ranked.drop_duplicates("setting").reset_index().set_index("setting")
+        table = table.drop(columns=[*REPEATS, *order, "failure"], errors="ignore")
+        table = table.join(
+            trials.groupby("setting").agg(
+                validation_nse=("validation_nse", "mean"),
+                validation_nse_sd=("validation_nse", "std"),
+                validation_rmse=("validation_rmse", "mean"),
+                repeats=("failed", "size"),
+                failed=("failed", "sum"),
+                failure=("failure", "first"),
+            )
+        )
+        order.pop("fold", None)
+        return table.sort_index().sort_values(list(order), ascending=list(order.values()))
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """For each series and lead time, the scores of all folds' test forecasts taken together.
+
+        ``nse_min`` and ``nse_max`` are the NSE of the worst and the best fold.
+        """
+        keys = [name for name in ("model", "series", "lead") if name in self.metrics]
+        tested = self.predictions[self.predictions["split"] == "test"]
+        pooled = tested.groupby(keys, sort=False)[["observed", "simulated"]].apply(
+            lambda rows: pd.Series(score(rows["observed"], rows["simulated"]))
+        )
+        by_fold = self.metrics[self.metrics["split"] == "test"].groupby(keys)["nse"]
+        extremes = by_fold.agg(["min", "max"]).add_prefix("nse_")
+        return pooled[["n", "nse", "kge", "rmse", "mae", "pbias"]].infer_objects().join(extremes)
 
     @property
     def split(self) -> str:
@@ -40,9 +137,8 @@ class Results:
     @property
     def best(self) -> str:
         """The model with the best validation skill. The test period has no say."""
-        return min(
-            self.forecasters, key=lambda name: misfit(self.metrics[self.metrics["model"] == name])
-        )
+        by_model = self._labelled(self._finished).groupby("model", sort=False)
+        return str(best_first(by_model[["validation_nse", "validation_rmse"]].mean()).index[0])
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
@@ -52,7 +148,7 @@ class Results:
         ``gap_low`` and ``gap_high`` bound it with 95% confidence by a moving-block bootstrap.
         ``fit_seconds`` is for one seed and all series.
         """
-        shown = self.metrics[self.metrics["split"] == self.split]
+        shown = self._labelled(self.metrics)[self.metrics["split"] == self.split]
         board = shown.groupby("model")[_SHOWN].mean()
         board = board.sort_values(
             ["nse", "rmse"], ascending=[False, True]
@@ -69,6 +165,16 @@ class Results:
         fits = {name: len(f.models_.predictors) for name, f in self.forecasters.items()}
         board["fit_seconds"] = shown.groupby("model")["fit_seconds"].mean() * pd.Series(fits)
         return board
+
+    @property
+    def _finished(self) -> pd.DataFrame:
+        return self.trials[self.trials["failure"].isna()]
+
+    @staticmethod
+    def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+        if "model" not in table:
+            raise ValueError("comparing models needs trials with the label 'model'; see ranking")
+        return table
 
     def _resampled_nse(self, models: list[str]) -> np.ndarray:
         """Each model's mean NSE on records made of random blocks, ``(models, resamples)``."""
@@ -93,7 +199,16 @@ class Results:
         return np.mean(scores, 0) if scores else np.full((len(models), 1), np.nan)
 
 
-def misfit(metrics: pd.DataFrame) -> tuple[float, float]:
-    """What candidates are ranked by: validation NSE, and RMSE where that is undefined."""
-    nse, rmse = metrics.loc[metrics["split"] == "validation", ["nse", "rmse"]].mean()
-    return float(np.nan_to_num(-nse, nan=np.inf)), rmse
+def with_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """Rows with their trial's labels. One that clashes, as ``split`` does, ends in ``_label``."""
+    return table.join(labels.rename(columns={name: f"{name}_label" for name in table}), "trial")
+
+
+def best_first(trials: pd.DataFrame) -> pd.DataFrame:
+    """Rows by their validation NSE, and by their RMSE where that is undefined."""
+    return trials.sort_values(list(_OUTCOMES[:2]), ascending=[False, True], kind="stable")
+
+
+def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+    first = [name for name in ("series", "model", "seed") if name in table]
+    return table[[*first, *(name for name in table if name not in first)]]

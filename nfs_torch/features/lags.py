@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Windows
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy.numerics import can_inspect
+from nfs_torch.registry import register
 
 _REACH = 6  # a store's window spans at least this many of its starting time constants
 
@@ -20,6 +21,7 @@ def is_skewed(x: Tensor) -> Tensor:
     return (x - mean).div_(deviation).pow_(3).mean(0) > 1
 
 
+@register
 class Lagged(nn.Module):
     r"""Maps windows to chosen lags of each column, then leaky stores, then square roots.
 

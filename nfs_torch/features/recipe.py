@@ -17,6 +17,7 @@ from nfs_torch.features.samples import Windows
 from nfs_torch.features.steps import Step
 from nfs_torch.features.steps.simple import cycles
 from nfs_torch.features.transforms import Transform
+from nfs_torch.registry import register
 
 MAX_INPUTS = 5_000  # of a model that takes flat rows
 
@@ -39,6 +40,7 @@ class IssueTimes(NamedTuple):
     known: np.ndarray
 
 
+@register
 @dataclass(frozen=True)
 class Recipe:
     """Which values a model sees at each issue time, and which it is to predict.
@@ -162,7 +164,7 @@ class Recipe:
         """For each row, whether every lag is present."""
         return ~_at_any_lag({name: np.isnan(x) for name, x in sources.items()}, self.lags, True)
 
-    def issues(self, table: Table, reads: str = "inputs") -> IssueTimes:
+    def issue_times(self, table: Table, reads: str = "inputs") -> IssueTimes:
         """Find a table's issue times, and the series for a model that ``reads`` those columns."""
         sources = self.sources(table)
         frame = raw = self.filled(sources, table.frame.index)

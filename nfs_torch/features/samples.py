@@ -74,13 +74,18 @@ class Samples(NamedTuple):
         return Samples(self.x[rows], self.y[rows])
 
     def complete(self) -> "Samples":
-        """The rows that have all of their targets."""
-        if self.y.is_meta or not (missing := self.y.isnan().any(-1)).any():
-            return self
-        missing = missing.reshape(-1, self.rows)
-        if (missing != missing[0]).any():
-            raise ValueError("the models of a stack must lack their targets in the same rows")
-        return self.take(~missing[0])
+        """The rows that have all of their targets.
+
+        Where each model of a stack has its own data, the other rows are moved to the end instead.
+        """
+        missing = self.y.isnan().any(-1)
+        if self.y.ndim == 3:
+            return self.take(missing.byte().argsort(stable=True))
+        return self if self.y.is_meta or not missing.any() else self.take(~missing)
+
+    def of_members(self, members: Tensor) -> "Samples":
+        """The data of some models of a stack."""
+        return Samples(self.x[members], self.y[members]) if self.y.ndim == 3 else self
 
     def to(self, *args: Any) -> "Samples":
         """Move or cast both parts, as ``Tensor.to`` does."""

@@ -9,7 +9,7 @@ import torch
 
 from nfs_torch.data import Table
 from nfs_torch.features.offsets import shifted
-from nfs_torch.features.recipe import Recipe
+from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Samples
 from nfs_torch.features.splits import TEST, TRAIN, UNUSED, VALIDATION
 
@@ -26,6 +26,7 @@ def samples(
     recipe: Recipe,
     tables: Sequence[Table],
     period: Sequence[np.ndarray],
+    issues: Sequence[IssueTimes],
     window: int,
     reads: str = "inputs",
     purge: int | None = None,
@@ -36,12 +37,12 @@ def samples(
         recipe: The fitted recipe.
         tables: The series.
         period: The period of each row of each series.
+        issues: The issue times of each series.
         window: The length of the windows.
         reads: Which columns they hold.
         purge: If given, how many rows before its issue time a sample depends on. Samples that
             would read a test row are dropped, as are those whose target a test sample reads.
     """
-    issues = [recipe.issues(table, reads) for table in tables]
     targets, places = [], []
     for table, labels, found in zip(tables, period, issues, strict=True):
         targets.append(recipe.at_leads(recipe.to_model(recipe.observed(table)), found.rows))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.features.samples import Inputs, Windows
+from nfs_torch.registry import register
 
 
 def moments(x: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
@@ -23,6 +24,7 @@ def moments(x: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     return mean.squeeze(dim), deviation.squeeze(dim)
 
 
+@register
 class Standardize(nn.Module):
     """Maps the last axis to ``(x - mean) / scale``."""
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from nfs_torch.data import Table, find_column
 from nfs_torch.features.events import find_events
+from nfs_torch.registry import register
 
 SPLITS = ("train", "validation", "test", "unused")
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
@@ -23,6 +24,7 @@ Boundary = str | int
 """The first time of a stretch in ISO 8601, or its first row in a table with no time."""
 
 
+@register
 @dataclass(frozen=True)
 class Periods:
     """A record cut into stretches, each of which belongs to one of the ``SPLITS``.

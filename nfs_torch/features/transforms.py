@@ -4,11 +4,15 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
+import torch
+
+from nfs_torch.registry import register
 
 METHODS = ("standard", "minmax", "log", "boxcox")
 _LARGEST_LOG = 600.0  # keeps an inverse finite
 
 
+@register
 @dataclass(frozen=True)
 class Transform:
     r"""The Box-Cox transform of :math:`1 + u`, where :math:`u = (x - x_0) / s`.
@@ -71,11 +75,15 @@ class Transform:
         log = np.log1p(np.maximum(u, 0))
         return np.where(u < 0, u, np.expm1(self.power * log) / self.power if self.power else log)
 
-    def inverse(self, z: np.ndarray) -> np.ndarray:
-        """Back to the user's units."""
-        above = np.maximum(z, 0)
-        log = np.log1p(self.power * above) / self.power if self.power else above
-        return np.where(z < 0, z, np.expm1(np.minimum(log, _LARGEST_LOG))) * self.size + self.origin
+    def inverse(self, z: Any) -> Any:
+        """An array or a tensor back in the user's units. The fields may be tensors too."""
+        math: Any = torch if isinstance(z, torch.Tensor) else np
+        log = z.clip(min=0)
+        numbers = self.origin, self.size, self.power
+        origin, size, power = (math.asarray(v, dtype=z.dtype, device=z.device) for v in numbers)
+        log = math.where(power == 0, log, math.log1p(power * log) / (power + (power == 0)))
+        above = math.expm1(log.clip(max=_LARGEST_LOG))
+        return math.where(z < 0, z, above) * size + origin
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""

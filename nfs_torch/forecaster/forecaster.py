@@ -1,26 +1,31 @@
 """The forecaster: features, a split, a model and its intervals behind two calls."""
 
-import copy
 import os
-import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
+import nfs_torch.baselines
+import nfs_torch.learning.online  # noqa: F401  These two register parts that model files hold.
 from nfs_torch.data import Table, as_tables, read_tables
 from nfs_torch.data.later import read_later
-from nfs_torch.features.planning import DEFAULT_LAGS, Lags
 from nfs_torch.features.splits import SPLITS, UNUSED
-from nfs_torch.forecaster.predictor import FLAGS, Forecasts, Predictor, SeriesModels
-from nfs_torch.forecaster.preparing import Prepared, is_plain, prepare, scheme_of
-from nfs_torch.forecaster.scoring import score_forecasts
-from nfs_torch.formats import load_model, save_model
+from nfs_torch.fingerprint import fingerprint
+from nfs_torch.forecaster.predictor import FLAGS, Issued, Predictor, SeriesModels
+from nfs_torch.forecaster.scoring import score_table
+from nfs_torch.forecaster.settings import Settings
 from nfs_torch.fuzzy.inspection import NoRuleFiredWarning, fuzzy_layers
+from nfs_torch.model.file import read_model, save_model
+from nfs_torch.model.fitted import FittedModel
+
+if TYPE_CHECKING:
+    from nfs_torch.forecaster.preparing import Prepared
 
 MODEL_FILE = "model.safetensors"
 RUN_FILES = ("config.yaml", MODEL_FILE, "predictions.csv", "metrics.csv", "report.html")
@@ -44,14 +49,16 @@ def tables_of(data: Data, **reading: Any) -> list[Table]:
 
 
 @dataclass(eq=False)
-class Forecaster:
+class Forecaster(Settings):
     """Learns to forecast one column of a record, and to say how sure it is.
 
     Nothing is fitted or chosen on the test period, and a forecast uses nothing after its issue
     time unless ``known_weather`` says so. A target never seen below zero is floored at zero.
 
     Attributes:
-        model: Any regressor of this package; by default ``TSKRegressor()``. It is not changed.
+        model: Any regressor of this package, which is not changed; by default ``TSKRegressor()``.
+            Or the name of a preset, such as ``"falcon"``, which also fills in the settings below
+            that are left at their defaults.
         target: The column to forecast. A built-in record knows its own.
         inputs: The other columns to use. By default, all that cover 80% of the training period.
         lags: How many of each input's latest values to use, or a list of steps back, or a mapping
@@ -82,6 +89,7 @@ class Forecaster:
         regional: With several series, whether one model learns from them all and from their
             static attributes, instead of one model for each.
         reading: Options for files and data frames; see :class:`~nfs_torch.data.ReadOptions`.
+        models_: After fitting, the model of each series.
         notes_: After fitting, what was left out and why.
 
     Example:
@@ -92,41 +100,7 @@ class Forecaster:
         7299 1988-12-31 1989-01-02     2
     """
 
-    model: Any = None
-    target: str | None = None
-    _: KW_ONLY
-    inputs: Sequence[str] | None = None
-    lags: Lags = DEFAULT_LAGS
-    horizon: int | Sequence[int] = 1
-    mode: str = "forecast"
-    known_weather: bool | None = None
-    memory: Sequence[float] | None = None
-    features: Any = None
-    select: Any = None
-    transform: str | None = None
-    ordered: bool | None = None
-    split: Sequence[Any] = (0.7, 0.15, 0.15)
-    scheme: str | None = None
-    folds: int = 5
-    fold: int = 0
-    held_out: int = 2
-    storms: str | None = None
-    interval: float = 0.9
-    regional: bool = False
-    reading: dict[str, Any] = field(default_factory=dict)
     _is_loaded = False
-
-    @property
-    def estimator(self) -> Any:
-        """``model``, or the default in its place."""
-        from nfs_torch.estimators import TSKRegressor  # predicting needs no scikit-learn
-
-        return TSKRegressor() if self.model is None else self.model
-
-    @property
-    def n_folds(self) -> int:
-        """How many values ``fold`` can take under this ``scheme``."""
-        return scheme_of(self, plain=False).n_folds
 
     def fit(self, data: Data, **schedule: Any) -> Self:
         """Fit to the training period, stopping and calibrating on the validation period.
@@ -135,32 +109,47 @@ class Forecaster:
             data: The record.
             **schedule: ``checkpoint`` or ``progress``, as in :class:`~nfs_torch.learning.Schedule`.
         """
-        if self.model is None and self._is_loaded:
-            raise ValueError(
-                "a model file keeps no settings for training; make a new Forecaster, or repeat "
-                "the run with nfs train --config RUN/config.yaml"
-            )
-        if not 0 < self.interval <= 0.99:
-            raise ValueError(f"interval must lie above 0 and at most at 0.99, got {self.interval}")
-        tables = self.tables(data)
-        groups = [tables] if self.regional else [[table] for table in tables]
-        notes = _by_series({table.name: table.notes for table in tables})
-        found: dict[str, list[str]] = {group[0].name: [] for group in groups}
-        predictors = []
-        for number, group in enumerate(groups):
-            own = dict(schedule)
-            if len(groups) > 1 and schedule.get("checkpoint"):
-                own["checkpoint"] = f"{schedule['checkpoint']}.{number}"
-            try:
-                predictors.append(self._fit_one(group, found[group[0].name], own))
-            except ValueError as error:
-                if len(groups) == 1:
-                    raise
-                raise ValueError(f"series {group[0].name!r}: {error}") from error
-        self.notes_ = list(dict.fromkeys(notes + _by_series(found)))
-        names = [group[0].name for group in groups]
-        self.models_ = SeriesModels(predictors, names, self.reading, self.notes_).eval()
+        if error := self.fit_many([(self, data)], **schedule)[0]:
+            raise error
         return self
+
+    @staticmethod
+    def fit_many(fits: Sequence[Sequence[Any]], **schedule: Any) -> list[Exception | None]:
+        """:func:`~nfs_torch.fit_together` for pairs of a forecaster and its data."""
+        from nfs_torch.forecaster.fitting import Member, Workspace  # predicting needs none of it
+
+        errors: list[Exception | None] = [None] * len(fits)
+        members, read, series = {}, dict[Any, list[Table]](), {}
+        for position, (forecaster, data) in enumerate(fits):
+            try:
+                forecaster._require_settings()
+                if (source := (id(data), fingerprint(forecaster.reading))) not in read:
+                    read[source] = forecaster.tables(data)
+            except Exception as error:
+                errors[position] = error
+                continue
+            series[position], key = read[source], (forecaster._features_key(), source)
+            groups = forecaster._groups(read[source])
+            for number, group in enumerate(groups):
+                path = schedule.get("checkpoint")
+                own = (
+                    schedule | {"checkpoint": f"{path}.{number}"}
+                    if path and groups[1:]
+                    else schedule
+                )
+                member = Member(
+                    forecaster, group, (key, forecaster.regional, number), own, bool(path)
+                )
+                members[position, number] = member
+        stacks, failed = Workspace().fit(members, scored=False)
+        found = {label: (stack, k) for labels, stack in stacks for k, label in enumerate(labels)}
+        for position, tables in series.items():
+            forecaster = fits[position][0]
+            labels = [(position, number) for number in range(len(forecaster._groups(tables)))]
+            errors[position] = forecaster._first_error(tables, [failed.get(k) for k in labels])
+            if not errors[position]:
+                forecaster._adopt(tables, [found[label] for label in labels])
+        return errors
 
     def predict(self, data: Data) -> pd.DataFrame:
         """Forecast from every time at which the data hold all the lags, the last included.
@@ -169,7 +158,7 @@ class Forecaster:
             The columns ``series``, ``issue_time``, ``time``, ``lead``, ``observed`` (NaN where
             unknown), ``simulated``, ``lower``, ``upper``, ``flood_probability`` and ``flag``.
         """
-        frames = [forecasts.frame for _, _, forecasts in self._forecast(data)]
+        frames = [predictor.frame(issued) for predictor, issued in self._issue(data)]
         frame = pd.concat(frames, ignore_index=True).drop(columns="split")
         fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.models_))
         if fixed and (count := int((frame["flag"] == FLAGS[-1]).sum())):
@@ -179,34 +168,31 @@ class Forecaster:
 
     def evaluate(self, data: Data) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The forecasts that have an observation, with their ``split``, and their scores."""
-        each = self._forecast(data)
-        predictions = pd.concat([forecasts.frame for _, _, forecasts in each])
-        scores = pd.concat([score_forecasts(*parts) for parts in each], ignore_index=True)
-        scored = predictions["observed"].notna() & (predictions["split"] != SPLITS[UNUSED])
-        return predictions[scored].reset_index(drop=True), scores
+        each = self._issue(data)
+        return _observed_forecasts(each), _scores(each)
 
     def score(self, data: Data) -> pd.DataFrame:
         """A row of scores for each series, split and lead time."""
-        return self.evaluate(data)[1]
+        return _scores(self._issue(data))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file."""
-        save_model(self._fleet(), path)
+        save_model(self._models(), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a model file or a run folder. The result predicts and scores as the original did."""
-        fleet = load_model(Path(path) / MODEL_FILE if Path(path).is_dir() else path)
-        if not isinstance(fleet, SeriesModels):
+        models = read_model(Path(path) / MODEL_FILE if Path(path).is_dir() else path)
+        if not isinstance(models, SeriesModels):
             raise ValueError(f"{path} holds a bare model, not a forecaster; use load_model")
-        return cls.of(fleet)
+        return cls.of(models)
 
     @classmethod
-    def of(cls, fleet: SeriesModels) -> Self:
+    def of(cls, models: SeriesModels) -> Self:
         """A forecaster around fitted predictors, with those of its settings that they show."""
-        first = fleet.predictors[0]
+        first = models.predictors[0]
         recipe = first.recipe
-        forecaster = cls(target=recipe.target, interval=first.interval, reading=fleet.reading)
+        forecaster = cls(target=recipe.target, interval=first.interval, reading=models.reading)
         forecaster.ordered = not recipe.plain
         if not recipe.plain:
             forecaster.inputs = [name for name in recipe.lags if name != recipe.target]
@@ -214,8 +200,15 @@ class Forecaster:
             forecaster.horizon = recipe.leads if recipe.leads[0] else 1
             forecaster.mode = "forecast" if recipe.target in recipe.lags else "simulation"
             forecaster.known_weather = recipe.ahead == recipe.leads[0]
-        forecaster.models_, forecaster.notes_, forecaster._is_loaded = fleet, fleet.notes, True
+        forecaster.models_, forecaster.notes_, forecaster._is_loaded = models, models.notes, True
         return forecaster
+
+    def fitted_model(self) -> FittedModel:
+        """The one fitted model, with the names of its variables."""
+        first, *others = self._models().predictors
+        if others:
+            raise ValueError("this forecaster has a model for each series; name one of them")
+        return first.fitted_model()
 
     def tables(self, data: Data) -> list[Table]:
         """The data as one table for each series."""
@@ -223,28 +216,30 @@ class Forecaster:
 
     def is_plain(self, data: Data) -> bool:
         """Whether the data count as a plain table, whose rows have no order."""
-        return is_plain(self, self.tables(data)[0])
+        return self._is_plain(self.tables(data)[0])
 
-    def prepare(self, data: Data, model: Any = None) -> Prepared:
+    def prepare(self, data: Data, model: Any = None) -> "Prepared":
         """The recipe, the split and the samples that one model would be fitted to.
 
         Args:
             data: The record; several series are pooled.
             model: The estimator, if it reads windows. By default the rows are flat.
         """
-        return prepare(self, self.tables(data), model)
+        from nfs_torch.forecaster.preparing import Features
 
-    def _fleet(self) -> SeriesModels:
+        return Features(self, self.tables(data)).prepared(model)
+
+    def _models(self) -> SeriesModels:
         if not hasattr(self, "models_"):
             raise ValueError("this forecaster is not fitted yet; call fit first")
         return self.models_
 
-    def _forecast(self, data: Data) -> list[tuple[Predictor, Table, Forecasts]]:
-        fleet = self._fleet()
-        tables = read_later(partial(tables_of, data), *fleet.later_reading(self.reading))
-        pairs = [(fleet.for_series(table), table) for table in tables]
-        each = [(predictor, table, predictor.forecast(table)) for predictor, table in pairs]
-        if not any(len(forecasts.rows) for _, _, forecasts in each):
+    def _issue(self, data: Data) -> list[tuple[Predictor, Issued]]:
+        models = self._models()
+        tables = read_later(partial(tables_of, data), *models.later_reading(self.reading))
+        pairs = [(models.for_series(table), table) for table in tables]
+        each = [(predictor, predictor.issue(table)) for predictor, table in pairs]
+        if not any(len(issued.raw) for _, issued in each):
             recipe = pairs[0][0].recipe
             raise ValueError(
                 f"no forecast can be issued: it takes {1 + recipe.longest_lag} "
@@ -252,31 +247,61 @@ class Forecaster:
             )
         return each
 
-    def _fit_one(
-        self, tables: list[Table], notes: list[str], schedule: dict[str, Any]
-    ) -> Predictor:
-        model = copy.deepcopy(self.estimator)
-        if not hasattr(model, "fit_samples") or hasattr(model, "predict_proba"):
+    def _predictions(self, data: Data) -> pd.DataFrame:
+        """The first table of :meth:`evaluate`."""
+        return _observed_forecasts(self._issue(data))
+
+    def _require_settings(self) -> None:
+        if self.model is None and self._is_loaded:
             raise ValueError(
-                f"model must be a regressor of nfs_torch, such as ANFISRegressor(), got {model!r}"
+                "a model file keeps no settings for training; make a new Forecaster, or repeat "
+                "the run with nfs train --config RUN/config.yaml"
             )
-        ready = prepare(self, tables, model)
-        recipe = ready.recipe
-        notes += ready.notes
-        if recipe.transform and model.threshold is not None:
-            model.threshold = float(recipe.to_model(ready.threshold))  # type: ignore[arg-type]
-        if ready.front is not None:  # an expert's rules name inputs, and are in the target's units
-            outputs = ["transformed " * bool(recipe.transform) + n for n in recipe.output_names()]
-            model.series_names_ = recipe.input_names(ready.front), outputs
-        began = time.perf_counter()
-        model.fit_samples(
-            ready.train, ready.validation, ready.front, leads=recipe.leads, **schedule
-        )
-        seconds = time.perf_counter() - began
-        parts = model.model_, model.reads, ready.window, ready.floor, ready.threshold, self.interval
-        predictor = Predictor(recipe, *parts, ready.periods, fit_seconds=seconds)
-        predictor.calibrate(*ready.validation)  # type: ignore[arg-type]
-        return predictor
+        self._checked_estimator()
+
+    def _groups(self, tables: list[Table]) -> list[list[Table]]:
+        """The series of each of its models."""
+        return [tables] if self.regional else [[table] for table in tables]
+
+    def _first_error(self, tables: list[Table], errors: Sequence[Any]) -> Exception | None:
+        """The first of its models' errors, naming the series if there are several models."""
+        for table, error in zip(tables, errors, strict=False):
+            if isinstance(error, ValueError) and errors[1:]:
+                return ValueError(f"series {table.name!r}: {error}")
+            if error:
+                return error
+        return None
+
+    def _adopt(self, tables: list[Table], members: Sequence[tuple[Any, int]]) -> Self:
+        """Become fitted, with one member of a fitted stack for each of the :meth:`_groups`."""
+        names = [group[0].name for group in self._groups(tables)]
+        self.notes_ = notes_of(tables, names, members)
+        predictors = [stack.predictor(k) for stack, k in members]
+        for predictor in predictors:
+            predictor.device = getattr(self.estimator, "device", "cpu")
+        self.models_ = SeriesModels(predictors, names, self.reading, self.notes_).eval()
+        return self
+
+
+def notes_of(
+    tables: list[Table], names: list[str], members: Sequence[tuple[Any, int]]
+) -> list[str]:
+    """The notes on reading the series, and on preparing them for these members of stacks."""
+    found = [stack.notes[stack.owners[k]] for stack, k in members]
+    read = _by_series({table.name: table.notes for table in tables})
+    return list(dict.fromkeys(read + _by_series(dict(zip(names, found, strict=True)))))
+
+
+def _observed_forecasts(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
+    forecasts = pd.concat([predictor.frame(issued) for predictor, issued in each])
+    scored = forecasts["observed"].notna() & (forecasts["split"] != SPLITS[UNUSED])
+    return forecasts[scored].reset_index(drop=True)
+
+
+def _scores(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
+    blocks = [predictor.scores(issued) for predictor, issued in each]
+    names = np.repeat([issued.table.name for _, issued in each], list(map(len, blocks)))
+    return score_table(np.concatenate(blocks), names).reset_index(drop=True)
 
 
 def _by_series(notes: Mapping[str, Sequence[str]]) -> list[str]:

@@ -1,14 +1,17 @@
 """Prediction intervals for any point model, from its errors in the validation period."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-_GRID = np.linspace(0.005, 0.995, 199)  # the levels that are kept
+from nfs_torch.registry import register
+
+_GRID = 0.005, 0.995, 199  # the first and the last level that are kept, and their number
 
 
+@register
 class Spread(nn.Module):
     r"""Split conformal quantiles of the error, on a scale that grows with the forecast.
 
@@ -22,6 +25,8 @@ class Spread(nn.Module):
         origin: :math:`y_0` for each lead time.
         offset: :math:`c` for each lead time.
         errors: :math:`e_p` at 199 even levels from 0.005 to 0.995, ``(leads, 199)``.
+
+    For a stack of models, each has the stack's axis first.
     """
 
     origin: Tensor
@@ -35,34 +40,44 @@ class Spread(nn.Module):
 
     @classmethod
     def fit(cls, simulated: Tensor, observed: Tensor) -> Self:
-        """Calibrate on forecasts and observations ``(rows, leads)``, skipping gaps."""
-        fits = [
-            _calibrate(s.numpy(), o.numpy()) for s, o in zip(simulated.T, observed.T, strict=True)
-        ]
-        return cls(*(torch.tensor(np.array(part)) for part in zip(*fits, strict=True)))
+        """Calibrate on forecasts and observations ``(*, rows, leads)``, skipping gaps."""
+        error = (observed - simulated).mT
+        known, simulated = ~error.isnan(), simulated.mT
+        count = known.sum(-1, keepdim=True)
+        origin = simulated.where(known, torch.inf).amin(-1, keepdim=True)
+        height = (simulated - origin).where(known, torch.nan)
+        typical = height.nansum(-1, keepdim=True) / count
+        factors = torch.logspace(-1.5, 3, 19, dtype=error.dtype, device=error.device)
+        offsets = (typical + (typical == 0)) * factors
+        scales = height.unsqueeze(-2) + offsets.unsqueeze(-1)
+        relative = (error.abs().unsqueeze(-2) / scales).nansum(-1) / count
+        misfit = scales.log_().nansum(-1) / count + (relative + 1e-300).log()
+        offset = offsets.gather(-1, misfit.argmin(-1, keepdim=True))
+        # Weibull's plotting position is the finite-sample correction of conformal prediction.
+        levels = torch.linspace(*_GRID, dtype=error.dtype, device=error.device)
+        places = (levels * (count + 1) - 1).minimum(count - 1)
+        errors = _interpolated((error / (height + offset)).sort().values, places)
+        return cls(origin.squeeze(-1), offset.squeeze(-1), errors)
 
-    def forward(self, simulated: Tensor, levels: Tensor) -> Tensor:
-        """The quantiles ``(rows, leads, levels)``."""
-        errors = np.array([np.interp(levels, _GRID, row) for row in self.errors.numpy()])
-        scale = (simulated - self.origin).relu() + self.offset
-        # By NumPy, which asks for huge pages: first touching this much memory is most of the cost.
-        quantiles = scale.numpy()[..., None] * errors
-        return torch.from_numpy(quantiles).add_(simulated.unsqueeze(-1))
+    def at(self, levels: Tensor) -> Callable[[Tensor], Tensor]:
+        """The function from forecasts ``(*, rows, leads)`` to their quantiles, in a last axis."""
+        first, last, count = _GRID
+        places = ((levels - first) / (last - first) * (count - 1)).clamp_max(count - 1)
+        errors = _interpolated(self.errors, places.expand(*self.errors.shape[:-1], -1))
+
+        def quantiles(simulated: Tensor) -> Tensor:
+            scale = (simulated - self.origin.unsqueeze(-2)).relu() + self.offset.unsqueeze(-2)
+            return torch.addcmul(simulated.unsqueeze(-1), scale.unsqueeze(-1), errors.unsqueeze(-3))
+
+        return quantiles
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         return dict(self._buffers)
 
 
-def _calibrate(simulated: np.ndarray, observed: np.ndarray) -> tuple[float, float, np.ndarray]:
-    known = ~np.isnan(observed - simulated)
-    error, origin = (observed - simulated)[known], simulated[known].min()
-    height = simulated[known] - origin
-
-    def misfit(offset: float) -> float:
-        scale = height + offset
-        return np.log(scale).mean() + np.log((abs(error) / scale).mean() + 1e-300)
-
-    offset = min((height.mean() or 1.0) * np.logspace(-1.5, 3, 19), key=misfit)
-    # Weibull's plotting position is the finite-sample correction of conformal prediction.
-    return origin, offset, np.quantile(error / (height + offset), _GRID, method="weibull")
+def _interpolated(values: Tensor, places: Tensor) -> Tensor:
+    """The values at fractional places along the last axis."""
+    places = places.clamp_min(0)
+    below, above = (values.gather(-1, each.long()) for each in (places.floor(), places.ceil()))
+    return below.lerp(above, places.frac())

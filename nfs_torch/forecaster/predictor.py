@@ -8,19 +8,19 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+import nfs_torch.forecaster.intervals  # noqa: F401
 from nfs_torch.data import Table
 from nfs_torch.data.series import pick
 from nfs_torch.data.table import listed
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.recipe import IssueTimes, Recipe
-from nfs_torch.features.samples import Windows, evaluate
-from nfs_torch.features.splits import SPLITS, Periods, periods
-from nfs_torch.forecaster.intervals import Spread
-from nfs_torch.fuzzy.inspection import silent_rows
-from nfs_torch.model.heads import ExceedanceHead
-
-LEVELS = np.linspace(0.01, 0.99, 50)
-"""The levels at which every model's distribution is scored."""
+from nfs_torch.features.samples import Windows
+from nfs_torch.features.splits import SPLITS, UNUSED, Periods, periods
+from nfs_torch.forecaster.reporting import NOT_FINITE, Forecasts, Reporting
+from nfs_torch.forecaster.scoring import COLUMNS, Targets, score_forecasts, targets_of, with_sizes
+from nfs_torch.fuzzy.inspection import fuzzy_layers, silent_rows
+from nfs_torch.model.fitted import FittedModel
+from nfs_torch.registry import register
 
 FLAGS = ("", "outside training range", "short history", "no rule fired")
 """What may be wrong with a forecast. The last that applies is given."""
@@ -28,27 +28,22 @@ FLAGS = ("", "outside training range", "short history", "no rule fired")
 _SETTLING = 3  # time constants, after which a store has 95% of its level from real data
 
 
-class Forecasts(NamedTuple):
-    """One series' forecasts, a row for each issue time and lead time.
+class Issued(NamedTuple):
+    """A table's issue times, what the model read at each, and the core's outputs."""
 
-    Attributes:
-        frame: The dated values.
-        rows: The row of the table that each is for, which may lie beyond its end.
-        quantiles: The distribution of each at ``LEVELS``.
-    """
-
-    frame: pd.DataFrame
-    rows: np.ndarray
-    quantiles: np.ndarray
+    table: Table
+    times: IssueTimes
+    windows: Windows
+    raw: Tensor
 
 
+@register
 class Predictor(nn.Module):
     """A fitted model with its recipe.
 
     Args:
         recipe: Turns a table into windows.
-        model: Maps windows to forecasts, before the recipe's inverse transform if it has one. Its
-            last module is the head.
+        model: Maps windows to forecasts, before the recipe's inverse transform if it has one.
         reads: Which columns the windows hold.
         window: Their length.
         floor: The least possible forecast, or ``None``.
@@ -57,19 +52,24 @@ class Predictor(nn.Module):
         starts: Which stretches of the record trained, validated and tested it.
         spread: The calibrated errors.
         fit_seconds: How long the fit took.
+
+    Attributes:
+        device: Where it predicts, as a model's setting. Model files do not keep this.
     """
+
+    device = "auto"
 
     def __init__(
         self,
         recipe: Recipe,
-        model: nn.Sequential,
+        model: FittedModel,
         reads: str,
         window: int,
         floor: float | None,
         threshold: float,
         interval: float,
         starts: Periods,
-        spread: Spread | None = None,
+        spread: Any = None,
         fit_seconds: float = 0.0,
     ) -> None:
         super().__init__()
@@ -77,69 +77,87 @@ class Predictor(nn.Module):
         self.floor, self.threshold, self.interval = floor, threshold, interval
         self.starts, self.spread, self.fit_seconds = starts, spread, fit_seconds
 
+    def fitted_model(self) -> FittedModel:
+        """The model with what the recipe knows: the variables' names, and how to report values."""
+        recipe, front = self.recipe, self.model.front
+        model = self.model.replace(floor=self.floor, transform=recipe.transform)
+        if isinstance(front, Lagged):
+            ends = torch.tensor(
+                [recipe.statistics[k] for k in ("low", "high")], dtype=torch.float64
+            )
+            model.inputs, model.ranges = recipe.input_names(front), front.ranges(ends.mT)
+        model.outputs = recipe.output_names()
+        return model
+
     def windows(self, table: Table) -> tuple[Windows, np.ndarray]:
         """What the model reads at each issue time of a table, and the rows of those times."""
-        issues = self.recipe.issues(table, self.reads)
+        issues = self.recipe.issue_times(table, self.reads)
         return self.recipe.windows([issues], self.window, self.reads), issues.rows
+
+    @property
+    def reporting(self) -> Reporting:
+        """All that follows the core."""
+        floor = -np.inf if self.floor is None else self.floor
+        return Reporting(
+            self.model.head, self.recipe.transform, floor, self.threshold, self.interval
+        )
+
+    @property
+    def may_be_nan(self) -> bool:
+        """Whether NaN is the model's answer where no rule fires."""
+        return any(layer.fallback != layer.fallback for layer in fuzzy_layers(self.model))
 
     def calibrate(self, windows: Windows, observed: Tensor) -> None:
         """Fit the spread to the validation samples, whose targets are on the model's scale."""
-        simulated = self._in_units(evaluate(self.model, windows))
-        broken = ~simulated.isfinite().all(1)
-        if broken.all() or (broken.any() and (broken & ~silent_rows(self.model, windows)).any()):
-            raise ValueError("training diverged: the forecasts are not finite; try a lower lr")
-        self.spread = Spread.fit(
-            simulated, torch.from_numpy(self.recipe.to_units(observed.numpy()))
-        )
+        raw = self.model.predict_raw(windows, self.device)
+        self.spread, is_broken = self.reporting.calibrate(raw, observed, self.may_be_nan)
+        if is_broken:
+            raise ValueError(NOT_FINITE)
 
-    def forecast(self, table: Table, raw: Tensor | None = None) -> Forecasts:
-        """Forecast from every time at which the table holds all the lags.
+    def issue(self, table: Table, times: IssueTimes | None = None, raw: Any = None) -> Issued:
+        """Run the model at every time at which a table holds all the lags.
 
         Args:
             table: The series.
-            raw: What the model would give its head at those times, if that is already known.
+            times: Its issue times, if they are already known.
+            raw: The core's outputs at those times, likewise.
         """
-        recipe, head = self.recipe, self.model[-1]
-        issues = recipe.issues(table, self.reads)
-        windows = recipe.windows([issues], self.window, self.reads)
-        raw = evaluate(self.model[:-1], windows) if raw is None else raw
-        simulated = self._in_units(head(raw))
-        tail = (1 - self.interval) / 2
-        levels = torch.tensor([tail, 1 - tail, *LEVELS], dtype=torch.float64)
-        quantiles = head.quantiles(raw, levels)  # type: ignore[operator]
-        if quantiles is None:
-            assert self.spread is not None
-            quantiles = self._floored(self.spread(simulated, levels))
-        else:
-            quantiles = self._in_units(quantiles)
-        quantiles = quantiles.flatten(0, 1).numpy()
-        if isinstance(head, ExceedanceHead):
-            probability = head.probability(raw).flatten().numpy()
-        else:
-            above = (quantiles[:, 2:] > self.threshold).mean(1)
-            probability = above + 0 * quantiles[:, 0]  # NaN where the forecast is
+        times = times or self.recipe.issue_times(table, self.reads)
+        windows = self.recipe.windows([times], self.window, self.reads)
+        raw = self.model.predict_raw(windows, self.device) if raw is None else raw
+        return Issued(table, times, windows, raw)
 
+    def scores(self, issued: Issued, targets: Sequence[Targets] | None = None) -> np.ndarray:
+        """A row of scores for each period and lead time, in numbers."""
+        if not len(issued.raw):
+            return np.full((UNUSED * len(self.recipe.leads), len(COLUMNS)), np.nan)
+        targets = targets or targets_of(self.recipe, self.starts, issued.table, issued.times.rows)
+        scores = score_forecasts(
+            self._forecasts(issued)[0], targets, self.threshold, self.recipe.leads
+        )
+        return with_sizes(scores, self.model, self.fit_seconds)
+
+    def frame(self, issued: Issued) -> pd.DataFrame:
+        """The dated forecasts, a row for each issue time and lead time."""
+        (table, issues, windows, _), recipe = issued, self.recipe
+        forecasts, observed = self._forecasts(issued)
         leads = np.array(recipe.leads)
         times = table.frame.index.append(table.future(leads[-1]))
         rows = (issues.rows[:, None] + leads).ravel()
         faults = silent_rows(self.model, windows).numpy(), self._is_short(issues), issues.outside
         flags = np.select(faults, [3, 2, 1])
-        frame = pd.DataFrame(
+        return pd.DataFrame(
             {
                 "series": table.name,
                 "split": pd.Index(SPLITS).array.take(periods(table, self.starts, leads[-1])[rows]),
                 "issue_time": times[issues.rows.repeat(len(leads))],
                 "time": times[rows],
                 "lead": np.tile(leads, len(issues.rows)),
-                "observed": recipe.at_leads(recipe.observed(table), issues.rows).ravel(),
-                "simulated": simulated.flatten().numpy(),
-                "lower": quantiles[:, 0],
-                "upper": quantiles[:, 1],
-                "flood_probability": probability,
+                "observed": observed.ravel(),
+                **{k: v.flatten().numpy() for k, v in forecasts._asdict().items() if k != "crps"},
                 "flag": pd.Index(FLAGS).array.take(flags.repeat(len(leads))),
             }
         )
-        return Forecasts(frame, rows, quantiles[:, 2:])
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -155,11 +173,11 @@ class Predictor(nn.Module):
         starved = (known[ends] < needed) | (recent < needed / 2)
         return ~issues.whole | (starved & (needed > 1))
 
-    def _in_units(self, outputs: Tensor) -> Tensor:
-        return self._floored(torch.from_numpy(self.recipe.to_units(outputs.numpy())))
-
-    def _floored(self, values: Tensor) -> Tensor:
-        return values if self.floor is None else values.clamp_min_(self.floor)
+    def _forecasts(self, issued: Issued) -> tuple[Forecasts, np.ndarray]:
+        observed = self.recipe.at_leads(self.recipe.observed(issued.table), issued.times.rows)
+        return self.reporting.forecasts(
+            issued.raw, self.spread, torch.from_numpy(observed)
+        ), observed
 
 
 def steps_remembered(model: nn.Module | None, window: int) -> int:
@@ -171,6 +189,7 @@ def steps_remembered(model: nn.Module | None, window: int) -> int:
     return min(window, max(1, round(_SETTLING * longest)))
 
 
+@register
 class SeriesModels(nn.Module):
     """One predictor for every series, or one that serves them all.
 

@@ -1,30 +1,28 @@
 """Everything that happens between a forecaster's settings and the fitting of its model."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
+from torch import Tensor, nn
 
-from nfs_torch.checks import choose
-from nfs_torch.data import Table, find_column
+from nfs_torch.data import Table
 from nfs_torch.data.table import listed
+from nfs_torch.estimators.problem import Context
 from nfs_torch.features.lags import Lagged
-from nfs_torch.features.planning import DEFAULT_LAGS, Plan
-from nfs_torch.features.recipe import Recipe
-from nfs_torch.features.samples import Samples
+from nfs_torch.features.recipe import IssueTimes, Recipe
+from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.features.sampling import dropped_sample_notes, samples, without_test_rows
-from nfs_torch.features.splits import TRAIN, Periods, Scheme, periods
-from nfs_torch.features.steps import Select, as_steps
-from nfs_torch.forecaster.predictor import steps_remembered
+from nfs_torch.features.splits import TRAIN, Periods, periods
+from nfs_torch.features.steps import Select
+from nfs_torch.forecaster.predictor import Predictor, steps_remembered
+from nfs_torch.forecaster.scoring import Targets, targets_of
+from nfs_torch.forecaster.settings import Settings
 from nfs_torch.model.heads import flood_threshold
-
-if TYPE_CHECKING:
-    from nfs_torch.forecaster.forecaster import Forecaster
-
-SIMULATION_MEMORY = (3.0, 12.0, 50.0)
-_LONGEST_MEMORY = 100_000
 
 
 class Prepared(NamedTuple):
@@ -53,99 +51,134 @@ class Prepared(NamedTuple):
     notes: list[str]
 
 
-def prepare(asked: "Forecaster", tables: list[Table], model: Any = None) -> Prepared:
-    """Split the series, fit the recipe to the training rows, and draw the samples."""
-    plan = _plan_of(asked, tables[0])
-    scheme = scheme_of(asked, plan.plain)
-    division = scheme.divide(tables, plan.target, plan.plain)
-    period = [periods(table, division) for table in tables]
-    visible = list(map(without_test_rows, tables, period)) if scheme.purges else tables
-    recipe, notes = plan.fit(visible, [labels == TRAIN for labels in period])
-    if any(isinstance(step, Select) for step in recipe.steps):
-        kept = [recipe.input_name(n, lag) for n, lags in recipe.features.items() for lag in lags]
-        notes.append(f"The selection kept {listed(kept, 20)}.")
-    if plan.plain and asked.ordered is None:
-        notes.append(
-            "The table has no time column, so its target is regressed on the same row's inputs; "
-            "set ordered=true if the rows are steps in time."
-        )
+class Features:
+    """The split and the fitted recipe of some series, which serve every model.
 
-    if recipe.leads == [0] and asked.horizon != 1:
-        notes.append("A simulation has no lead time; horizon applies with known_weather=false.")
-    if asked.storms and scheme.name != "events":
-        notes.append("storms applies only with scheme=events.")
+    Args:
+        asked: The forecaster. Its model does not matter.
+        tables: One series, or several that are pooled.
+    """
 
-    window, front = None if model is None else model.look_back(plan.simulating), None
-    reads = getattr(model, "reads", "inputs")
-    if window is None:
-        front = recipe.front(_memory(asked.memory, plan.simulating))
-        window = front.window
-    elif plan.plain and reads == "inputs":
-        raise ValueError("this model reads rows in order of time; if they are, set ordered=true")
-    history = recipe.reach + max(recipe.longest_lag, steps_remembered(front, window) - 1)
-    purge = history if scheme.purges else None
-    train, validation = samples(recipe, visible, period, window, reads, purge)
-
-    lowest = min(
-        np.nanmin(recipe.observed(table)[labels == TRAIN], initial=0)
-        for table, labels in zip(tables, period, strict=True)
-    )
-    targets = torch.from_numpy(recipe.to_units(train.y.numpy()))
-    if np.nanmin(targets) == np.nanmax(targets):
-        notes.append(
-            f"{recipe.target!r} is {np.nanmin(targets):g} throughout the training period, so a "
-            "model has nothing to learn; check the column, or move the split."
-        )
-    threshold = flood_threshold(targets, getattr(model, "threshold", None))
-    floor, notes = None if lowest < 0 else 0.0, notes + dropped_sample_notes(recipe, tables)
-    return Prepared(recipe, division, train, validation, front, window, floor, threshold, notes)
-
-
-def is_plain(asked: "Forecaster", table: Table) -> bool:
-    """Whether the table's rows have no order."""
-    if asked.ordered is not None:
-        return not asked.ordered
-    dated = isinstance(table.frame.index, pd.DatetimeIndex)
-    return not (dated or table.counted or table.frame.shape[1] == 1)
-
-
-def scheme_of(asked: "Forecaster", plain: bool) -> Scheme:
-    """The way of splitting that a forecaster asks for."""
-    name = asked.scheme or ("shuffled" if plain else "chronological")
-    return Scheme(name, asked.split, asked.folds, asked.fold, asked.held_out, asked.storms)
-
-
-def _plan_of(asked: "Forecaster", table: Table) -> Plan:
-    simulating = choose("mode", asked.mode, {"forecast": False, "simulation": True})
-    if (wanted := table.target if asked.target in (None, "") else str(asked.target)) is None:
-        raise ValueError(f"name the target, one of {listed(table.frame, 60)}")
-    if plain := is_plain(asked, table):
-        if isinstance(table.frame.index, pd.DatetimeIndex):
-            raise ValueError("rows with dates are ordered; to ignore the dates, set time=none")
-        stores = _memory(asked.memory, simulating)
-        lagged = asked.horizon != 1 or asked.lags != DEFAULT_LAGS
-        if lagged or stores or simulating or asked.known_weather:
-            raise ValueError(
-                "the table has no time column, which horizon, lags, memory and mode need; name it "
-                "with time=..., or set ordered=true if the rows are even steps in time"
+    def __init__(self, asked: Settings, tables: Sequence[Table]) -> None:
+        self.tables, self.plan = tables, asked._plan(tables[0])
+        plan, self.memory = self.plan, asked._time_constants()
+        self.scheme = scheme = asked._scheme(plan.plain)
+        self.division = scheme.divide(tables, plan.target, plan.plain)
+        self.period = period = [periods(table, self.division) for table in tables]
+        self.visible = list(map(without_test_rows, tables, period)) if scheme.purges else tables
+        self.recipe, self.notes = plan.fit(self.visible, [labels == TRAIN for labels in period])
+        recipe, notes = self.recipe, self.notes
+        if any(isinstance(step, Select) for step in recipe.steps):
+            kept = [
+                recipe.input_name(n, lag) for n, lags in recipe.features.items() for lag in lags
+            ]
+            notes.append(f"The selection kept {listed(kept, 20)}.")
+        if plan.plain and asked.ordered is None:
+            notes.append(
+                "The table has no time column, so its target is regressed on the same row's "
+                "inputs; set ordered=true if the rows are steps in time."
             )
-    return Plan(
-        target=find_column(table, wanted),
-        inputs=asked.inputs,
-        lags=asked.lags,
-        horizon=asked.horizon,
-        simulating=simulating,
-        known_weather=simulating if asked.known_weather is None else asked.known_weather,
-        plain=plain,
-        steps=as_steps([asked.features, asked.select]),
-        transform=asked.transform,
-    )
+        if recipe.leads == [0] and asked.horizon != 1:
+            notes.append("A simulation has no lead time; horizon applies with known_weather=false.")
+        if asked.storms and scheme.name != "events":
+            notes.append("storms applies only with scheme=events.")
+        self._kept: dict[Hashable, Any] = {}
+
+    def issue_times(self, reads: str) -> list[IssueTimes]:
+        """Those of each whole series, for a model that ``reads`` these columns."""
+        return self._cached(reads, lambda: [self.recipe.issue_times(t, reads) for t in self.tables])
+
+    @cached_property
+    def targets(self) -> list[list[Targets]]:
+        """What each series' forecasts are scored against. All models have the same issue times."""
+        each = zip(self.tables, self.issue_times("inputs"), strict=True)
+        return [targets_of(self.recipe, self.division, table, times.rows) for table, times in each]
+
+    def prepared(self, model: Any = None) -> Prepared:
+        """The samples for an estimator; by default for one of flat rows."""
+        window = None if model is None else model.look_back(self.plan.simulating)
+        needs = window, getattr(model, "reads", "inputs"), getattr(model, "threshold", None)
+        return self._cached(needs, lambda: self._prepare(*needs))
+
+    def problem(self, model: Any) -> "SeriesProblem":
+        """The problem for an estimator. Others share it, unless they would train its front."""
+        ready, recipe = self.prepared(model), self.recipe
+
+        def make() -> SeriesProblem:
+            own, context = copy.copy(model), Context(None, recipe.leads)
+            if recipe.transform and model.threshold is not None:
+                own.threshold = float(recipe.to_model(ready.threshold))  # type: ignore[arg-type]
+            if ready.front is not None:  # an expert's rules name inputs, in the target's units
+                names = ["transformed " * bool(recipe.transform) + n for n in recipe.output_names()]
+                context = Context(ready.front, recipe.leads, recipe.input_names, names)
+            problem = own._prepare(ready.train, ready.validation, 0, context)
+            return SeriesProblem(self, ready, model.reads, problem)
+
+        is_own = self.memory and model._learns_front()
+        return make() if is_own else self._cached((id(ready), model._problem_key()), make)
+
+    def _cached(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
+
+    def _prepare(self, window: int | None, reads: str, threshold: float | None) -> Prepared:
+        recipe, tables, notes, front = self.recipe, self.tables, list(self.notes), None
+        if window is None:
+            front = recipe.front(self.memory)
+            window = front.window
+        elif recipe.plain and reads == "inputs":
+            raise ValueError(
+                "this model reads rows in order of time; if they are, set ordered=true"
+            )
+        purge, times = None, self.issue_times(reads)
+        if self.scheme.purges:
+            purge = recipe.reach + max(recipe.longest_lag, steps_remembered(front, window) - 1)
+            times = [recipe.issue_times(table, reads) for table in self.visible]
+        train, validation = samples(recipe, self.visible, self.period, times, window, reads, purge)
+        lowest = min(
+            np.nanmin(recipe.observed(table)[labels == TRAIN], initial=0)
+            for table, labels in zip(tables, self.period, strict=True)
+        )
+        targets = recipe.to_units(train.y.numpy())
+        if np.nanmin(targets) == np.nanmax(targets):
+            notes.append(
+                f"{recipe.target!r} is {np.nanmin(targets):g} throughout the training period, so "
+                "a model has nothing to learn; check the column, or move the split."
+            )
+        threshold = flood_threshold(torch.from_numpy(targets), threshold)
+        floor, notes = None if lowest < 0 else 0.0, notes + dropped_sample_notes(recipe, tables)
+        return Prepared(
+            recipe, self.division, train, validation, front, window, floor, threshold, notes
+        )
 
 
-def _memory(given: Sequence[float] | None, simulating: bool) -> Sequence[float]:
-    if given is None:
-        return SIMULATION_MEMORY if simulating else ()
-    memory = np.atleast_1d(given)
-    if memory.dtype.kind not in "if" or not ((memory >= 0.5) & (memory <= _LONGEST_MEMORY)).all():
-        raise ValueError(f"memory takes time constants from 0.5 to {_LONGEST_MEMORY:,} steps")
-    return memory.tolist()
+@dataclass(frozen=True, eq=False)
+class SeriesProblem:
+    """An estimator's ``problem``, with the series behind it."""
+
+    features: Features
+    ready: Prepared
+    reads: str
+    problem: Any
+
+    def predictor(self, core: nn.Module, interval: float, seconds: float) -> Predictor:
+        """The uncalibrated predictor around a core."""
+        ready, model = self.ready, self.problem.around(core)
+        limits = ready.floor, ready.threshold, interval
+        return Predictor(
+            ready.recipe, model, self.reads, ready.window, *limits, ready.periods, None, seconds
+        )
+
+    def core_inputs(self, series: int) -> Tensor:
+        """The flat, standardised inputs at each issue time of one of the series."""
+        times = self.features.issue_times(self.reads)[series]
+        windows = self.ready.recipe.windows([times], self.ready.window, self.reads)
+        return self.problem.scaling(evaluate(self.problem.front, windows, 2**20))
+
+    def observed(self, series: int) -> Tensor:
+        """The target at each lead time after those times."""
+        recipe, rows = self.ready.recipe, self.features.issue_times(self.reads)[series].rows
+        return torch.from_numpy(
+            recipe.at_leads(recipe.observed(self.features.tables[series]), rows)
+        )

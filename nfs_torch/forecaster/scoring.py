@@ -1,54 +1,117 @@
-"""Scores for each period and lead time."""
+"""Scores for each period and lead time, of one model or of a whole stack."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor, nn
 
-from nfs_torch import metrics
 from nfs_torch.data import Table
 from nfs_torch.features.offsets import shifted
-from nfs_torch.features.splits import SPLITS, UNUSED
-from nfs_torch.forecaster.predictor import LEVELS, Forecasts, Predictor
+from nfs_torch.features.recipe import Recipe
+from nfs_torch.features.splits import SPLITS, UNUSED, Periods, periods
+from nfs_torch.forecaster.reporting import Forecasts
 from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.metrics.formulas import NO_PEAK, POINT_SCORES, RATINGS, Scores, find_peaks
+
+SIZES = ("rules", "parameters", "fit_seconds")
+COLUMNS = ("split", "lead", "n", *POINT_SCORES, "crps", "coverage", "brier", *SIZES)
+"""The columns of a table of scores in numbers. ``n`` is NaN where nothing was observed."""
 
 
-def score_forecasts(predictor: Predictor, table: Table, forecasts: Forecasts) -> pd.DataFrame:
-    """A row of scores for each split and lead time that has observations."""
-    frame, record = forecasts.frame, predictor.recipe.observed(table)
-    size = {"parameters": _parameters(predictor), "fit_seconds": predictor.fit_seconds}
-    size = {"rules": sum(layer.n_rules for layer in fuzzy_layers(predictor))} | size
-    scores: list[dict[str, Any]] = []
-    for split in SPLITS[:UNUSED]:
-        in_split = (frame["split"] == split) & frame["observed"].notna()
-        for lead in predictor.recipe.leads:
-            chosen = (in_split & (frame["lead"] == lead)).to_numpy()
-            if not chosen.any():
-                continue
-            part, rows = frame[chosen], forecasts.rows[chosen]
-            # Peak timing counts steps, so the forecasts go back onto the unbroken time axis.
-            simulated, span = np.full_like(record, np.nan), slice(rows[0], rows[-1] + 1)
-            simulated[rows] = part["simulated"]
-            last = shifted(record, -lead)[span] if lead else None
-            observed = part["observed"].to_numpy()
-            scores.append(
-                {"series": table.name, "split": split, "lead": lead}
-                | metrics.score(record[span], simulated[span], last)
-                | {
-                    "crps": metrics.crps_quantiles(observed, forecasts.quantiles[chosen], LEVELS),
-                    "coverage": metrics.coverage(observed, part["lower"], part["upper"]),
-                    "brier": metrics.brier(
-                        observed > predictor.threshold, part["flood_probability"]
-                    ),
-                }
-                | size
-            )
-    return pd.DataFrame(scores)
+class Targets(NamedTuple):
+    """What one period's forecasts are scored against, on the unbroken time axis.
+
+    Peak timing counts steps, so the gaps keep their places.
+
+    Attributes:
+        issue: For each step, the number of the forecast that was issued then, ``(steps,)``.
+        observed: The value at each lead time, ``(steps, leads)``; NaN if it is not scored.
+        latest: The last observation at the issue time, likewise.
+        peaks: The steps at which ``observed`` peaks, ``(peaks, leads)``.
+    """
+
+    issue: Tensor
+    observed: Tensor
+    latest: Tensor
+    peaks: Tensor
 
 
-def _parameters(predictor: Predictor) -> int:
-    """The fitted numbers, which kernel machines and trees keep in buffers."""
-    tables = (
-        b for name, b in predictor.model.named_buffers() if name.endswith(("weights", "values"))
+PADDING = 0, np.nan, np.nan, NO_PEAK
+"""What pads each part of the targets of a shorter series."""
+
+
+def targets_of(recipe: Recipe, starts: Periods, table: Table, rows: np.ndarray) -> list[Targets]:
+    """The targets of each period, for forecasts that were issued at some rows of a table."""
+    record, labels = recipe.observed(table), periods(table, starts)
+    issue = np.full(len(record), -1)
+    issue[rows] = np.arange(len(rows))
+    observed = np.stack([shifted(record, lead) for lead in recipe.leads], 1)
+    period = np.stack([shifted(labels, lead, UNUSED) for lead in recipe.leads], 1)
+    latest = np.where(np.array(recipe.leads) > 0, record[:, None], np.nan)
+    found = []
+    for split in range(UNUSED):
+        scored = (period == split) & (issue >= 0)[:, None] & ~np.isnan(observed)
+        steps = np.flatnonzero(scored.any(1))
+        span = slice(steps[0], steps[-1] + 1) if len(steps) else slice(1)
+        own = np.where(scored[span], observed[span], np.nan)
+        each = [find_peaks(column) for column in own.T]
+        peaks = np.full((max(map(len, each)), len(each)), NO_PEAK)
+        for lead, at in enumerate(each):
+            peaks[: len(at), lead] = at
+        parts = issue[span].clip(0), own, latest[span], peaks
+        found.append(Targets(*map(torch.from_numpy, parts)))
+    return found
+
+
+def score_forecasts(
+    forecasts: Forecasts, targets: Sequence[Targets], threshold: Any, leads: Sequence[int]
+) -> np.ndarray:
+    """The ``COLUMNS`` but for the sizes: ``(*, periods * leads, columns)``."""
+    issued, blocks = torch.stack(forecasts).mT, []
+    for split, (issue, *parts) in enumerate(targets):
+        observed, latest, peaks = (part.mT for part in parts)
+        index = issue.unsqueeze(-2).expand(*issued.shape[:-1], -1)
+        simulated, lower, upper, probability, crps = issued.gather(-1, index)
+        scores = Scores(observed, simulated, torch)
+        special = {
+            "persistence_index": scores.persistence_index(latest),
+            "peak_error": scores.peak_error(peaks),
+            "peak_timing": scores.peak_timing(peaks),
+            "moriasi": scores.moriasi(),
+        }
+        values = [
+            torch.full_like(scores.n, split),
+            scores.n.new_tensor(leads).expand_as(scores.n),
+            scores.n.where(~observed.isnan().all(-1), torch.nan),
+            *(special[name] if name in special else getattr(scores, name) for name in POINT_SCORES),
+            scores.mean(crps),
+            scores.mean(((lower <= observed) & (observed <= upper)).double()),
+            scores.mean((probability - (observed > threshold).double()).square()),
+        ]
+        blocks.append(torch.stack(values, -1))
+    return torch.cat(blocks, -2).cpu().numpy()
+
+
+def with_sizes(scores: np.ndarray, model: nn.Module, seconds: float) -> np.ndarray:
+    """Scores with the ``SIZES`` of one model as their last columns."""
+    # Kernel machines and trees keep their fitted numbers in buffers.
+    tables = (b for name, b in model.named_buffers() if name.endswith(("weights", "values")))
+    numbers = sum(tensor.numel() for tensor in (*model.parameters(), *tables))
+    sizes = sum(layer.n_rules for layer in fuzzy_layers(model)), numbers, seconds
+    return np.concatenate([scores, np.broadcast_to(sizes, (*scores.shape[:-1], len(sizes)))], -1)
+
+
+def score_table(scores: np.ndarray, series: Any) -> pd.DataFrame:
+    """Rows of the ``COLUMNS`` that have observations, as a table indexed by their numbers."""
+    table = pd.DataFrame(scores, columns=list(COLUMNS))
+    table.insert(0, "series", series)
+    table = table[table["n"].notna()]
+    table = table.astype(dict.fromkeys(["split", "lead", "n", "rules", "parameters"], int))
+    ratings = table["moriasi"].fillna(-1).astype(int)
+    return table.assign(
+        split=pd.Index(SPLITS).array.take(table["split"].to_numpy()),
+        moriasi=pd.Index(RATINGS).array.take(ratings.to_numpy(), allow_fill=True),
     )
-    return sum(tensor.numel() for tensor in (*predictor.model.parameters(), *tables))

@@ -13,20 +13,20 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.formats.text_files import FilePath, write_whole
-from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 
 
 class _Flat(nn.Module):
     """A model from flat inputs to outputs, both in the user's units."""
 
-    def __init__(self, parts: Anatomy) -> None:
+    def __init__(self, parts: FittedModel) -> None:
         super().__init__()
-        stages = (part for part in (parts.scaling, parts.layer, parts.head) if part is not None)
+        stages = (part for part in (parts.scaling, parts.core, parts.head) if part is not None)
         self.stages = copy.deepcopy(nn.Sequential(*stages)).cpu().eval()
-        self.finished = parts.finished
+        self.reported = parts.reported
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.finished(self.stages(x))
+        return self.reported(self.stages(x))
 
 
 def write_onnx(model: Any, path: FilePath) -> None:
@@ -38,7 +38,7 @@ def write_onnx(model: Any, path: FilePath) -> None:
     """
     if importlib.util.find_spec("onnxscript") is None:
         raise ValueError("writing ONNX needs onnxscript: install the 'onnx' extra")
-    parts = Anatomy.of(model)
+    parts = as_fuzzy_model(model)
     flat = _Flat(parts).requires_grad_(False)
     example = torch.zeros(3, parts.layer.in_features, dtype=next(flat.parameters()).dtype)
     with torch.no_grad(), _quiet():

@@ -12,7 +12,8 @@ from nfs_torch.fuzzy.numerics import kronecker
 class LinearConsequent(nn.Module):
     r"""The weighted sum :math:`y = \sum_r \bar w_r (a_r \cdot x + b_r)` of the rules' equations.
 
-    The coefficients are blended first and applied second, so no rule's own output is formed.
+    With more rules than terms, the coefficients are blended first and applied second, so no rule's
+    own output is formed.
 
     Attributes:
         coefficients: Shape ``(n_rules, out_features, terms)``: the slopes :math:`a`, which
@@ -36,6 +37,9 @@ class LinearConsequent(nn.Module):
     def forward(self, factors: Sequence[Tensor], x: Tensor) -> Tensor:
         """The output ``(*, out_features, rows)`` from the factors of the normalised strengths."""
         n_rules, *equation = self.coefficients.shape[-3:]
+        if n_rules < equation[1]:
+            own = self.coefficients.to(x.dtype).flatten(-3, -2) @ self.terms(x)
+            return (own.unflatten(-2, (n_rules, -1)) * kronecker(factors).unsqueeze(-2)).sum(-3)
         left, right = split_factors(factors, n_rules, math.prod(equation))
         table = self.coefficients.to(x.dtype).flatten(-3).unflatten(-1, (left.shape[-2], -1))
         blended = table.mT @ left

@@ -11,7 +11,8 @@ from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.defuzzifiers import union
 from nfs_torch.fuzzy.memberships.base import Membership, require
 from nfs_torch.fuzzy.numerics import fast_exp
-from nfs_torch.fuzzy.system import FuzzySystem, Vocabulary, as_ranges
+from nfs_torch.fuzzy.system import Description, FuzzySystem, Vocabulary, as_ranges
+from nfs_torch.registry import register
 
 POINTS = 101
 SUGENO = ("wtaver", "wtsum")
@@ -24,6 +25,7 @@ _AGGREGATIONS = {
 }
 
 
+@register(kind="component")
 class FIS(FuzzySystem):
     """A Mamdani or Sugeno system with MATLAB's semantics, as :func:`~nfs_torch.read_fis` builds.
 
@@ -80,6 +82,11 @@ class FIS(FuzzySystem):
         require((table <= counts) & (table >= lowest), "a rule concludes a term that is not there")
         self.register_buffer("conclusions", table.clone())
         self.register_buffer("output_range", torch.stack([low, high], -1).to(like))
+
+    def describe(self) -> Description:
+        operators = {k: getattr(self, k) for k in ("defuzzifier", "aggregation", "implication")}
+        operators |= {"points": POINTS, "quadrature": "sum", "fallback": "middle"}
+        return Description(list(self.consequents), self.conclusions, self.output_range, operators)
 
     def spec(self) -> dict[str, Any]:
         names = "antecedent conclusions output_range defuzzifier implication aggregation vocabulary"

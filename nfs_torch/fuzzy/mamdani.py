@@ -14,7 +14,15 @@ from nfs_torch.fuzzy.memberships.base import Membership, require
 from nfs_torch.fuzzy.memberships.piecewise import Triangular
 from nfs_torch.fuzzy.memberships.placing import Shapes, even_places, per_input
 from nfs_torch.fuzzy.numerics import LOG_ZERO, can_inspect, equals, fast_exp
-from nfs_torch.fuzzy.system import Fallback, FuzzySystem, Vocabulary, as_ranges, even_grid
+from nfs_torch.fuzzy.system import (
+    Description,
+    Fallback,
+    FuzzySystem,
+    Vocabulary,
+    as_ranges,
+    even_grid,
+)
+from nfs_torch.registry import register
 
 _LOG_FAINT = math.log(1e-20)  # fainter rows are scaled up to this, so heights cannot underflow
 _QUADRATURES = {"trapezoid": 0.5, "sum": 1.0}  # the weight of the two end points
@@ -22,6 +30,7 @@ _AGGREGATIONS = dict.fromkeys(["max", "sum", "bounded_sum"])
 _START_MARGIN = 0.1  # a lead in preference that a few gradient steps can overturn
 
 
+@register("mamdani")
 class Mamdani(FuzzySystem):
     """A Mamdani system (Mamdani and Assilian, 1975): each rule concludes one output set.
 
@@ -135,6 +144,11 @@ class Mamdani(FuzzySystem):
         index = chosen.long().reshape(self.n_rules, -1).mT.unsqueeze(-2) - 1
         with torch.no_grad():
             self.preferences.zero_().scatter_(-2, index, _START_MARGIN)
+
+    def describe(self) -> Description:
+        names = "defuzzifier", "aggregation", "points", "quadrature"
+        operators = {name: getattr(self, name) for name in names}
+        return Description([self.output_sets], self.conclusions, self.output_range, operators)
 
     def spec(self) -> dict[str, Any]:
         names = "defuzzifier", "aggregation", "output_range", "output_sets", "points", "quadrature"

@@ -7,6 +7,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.fuzzy.antecedents.focus import Focus
+from nfs_torch.fuzzy.memberships.base import Membership
+
 M = TypeVar("M", bound=nn.Module)
 
 _CPU_STACK = 2**18
@@ -31,8 +34,27 @@ def stack(models: Sequence[M]) -> M:
         raise ValueError(
             "only layers with the same sizes, operators and rule tables can be stacked"
         )
-    states = [model.state_dict() for model in models]
-    return _rebuilt(models[0], len(models), lambda name: torch.stack([s[name] for s in states]))
+    return copies(models, range(len(models)))
+
+
+def copies(models: Sequence[M], sources: Sequence[int]) -> M:
+    """A stack whose member ``k`` is a copy of ``models[sources[k]]``. All have one structure."""
+    states = [dict(_may_differ(model)) for model in models]
+    index = torch.tensor(sources, device=next(models[0].parameters()).device)
+    values = {name: torch.stack([s[name] for s in states]).detach()[index] for name in states[0]}
+    return _rebuilt(models[0], len(sources), values)
+
+
+def repeat(model: M, count: int) -> M:
+    """A stack of copies of one layer. They share whatever is neither a set nor a parameter."""
+    parts = (part for part in model.modules() if isinstance(part, Membership))
+    own = {id(t) for t in (*model.parameters(), *(b for part in parts for b in part.buffers()))}
+    values = {
+        name: tensor.detach().expand(count, *tensor.shape).clone()
+        for name, tensor in _may_differ(model)
+        if id(tensor) in own
+    }
+    return _rebuilt(model, count, values)
 
 
 def unstack(model: M) -> list[M]:
@@ -40,14 +62,22 @@ def unstack(model: M) -> list[M]:
     size = getattr(model, "stack_size", None)
     if size is None:
         raise ValueError("unstack takes a stack of layers")
-    state = model.state_dict()
-    return [_rebuilt(model, None, lambda name, i=i: state[name][i].clone()) for i in range(size)]
+    tensors = member_tensors(model)
+    each = ({name: t.detach()[k].clone() for name, t in tensors.items()} for k in range(size))
+    return [_rebuilt(model, None, values) for values in each]
 
 
-def repeat(model: M, count: int) -> M:
-    """A stack of ``count`` copies of one layer."""
-    state = model.state_dict()
-    return _rebuilt(model, count, lambda name: torch.stack([state[name]] * count))
+def member_tensors(model: nn.Module) -> dict[str, Tensor]:
+    """The parameters and buffers of a stack that have the stack's axis, by name."""
+    shared: Any = model._shared
+    return {name: tensor for name, tensor in _tensors(model) if name not in shared}
+
+
+def set_stack_size(model: nn.Module, size: int | None) -> None:
+    """Tell a stack how many members its tensors now hold."""
+    for module in model.modules():
+        if hasattr(module, "stack_size"):
+            module.stack_size = size  # type: ignore[assignment]
 
 
 def members_per_chunk(like: Tensor, elements_per_member: int) -> int:
@@ -58,28 +88,40 @@ def members_per_chunk(like: Tensor, elements_per_member: int) -> int:
     return max(1, (_CPU_STACK if like.is_cpu else _GPU_STACK) // elements_per_member)
 
 
-def _rebuilt(template: M, size: int | None, value_of: Any) -> M:
-    model = copy.deepcopy(template)
-    for name, tensor in model.state_dict(keep_vars=True).items():
-        if tensor.is_floating_point():
-            tensor.grad, tensor.data = None, value_of(name)
-    for module in model.modules():
-        if hasattr(module, "stack_size"):
-            module.stack_size = size  # type: ignore[assignment]
-    return model
-
-
 def structure(model: nn.Module) -> list[Any]:
-    """All that members of a stack must share: everything but their floating-point values."""
+    """All that members of a stack must share: everything but their values and chosen inputs."""
     settings = [
         (type(module), [(k, repr(v)) for k, v in vars(module).items() if _is_setting(k)])
         for module in model.modules()
     ]
+    free = dict(_may_differ(model))
     tensors = [
-        tensor.shape if tensor.is_floating_point() or tensor.is_meta else tensor.tolist()
-        for tensor in model.state_dict().values()
+        (name, tensor.shape if name in free or tensor.is_meta else tensor.tolist())
+        for name, tensor in _tensors(model)
     ]
     return settings + tensors
+
+
+def _tensors(model: nn.Module) -> list[tuple[str, Tensor]]:
+    return [*model.named_parameters(), *model.named_buffers()]
+
+
+def _may_differ(model: nn.Module) -> list[tuple[str, Tensor]]:
+    chosen = {id(part.index) for part in model.modules() if isinstance(part, Focus)}
+    return [(name, t) for name, t in _tensors(model) if t.is_floating_point() or id(t) in chosen]
+
+
+def _rebuilt(template: M, size: int | None, values: dict[str, Tensor]) -> M:
+    tensors = dict(_tensors(template))
+    stand_ins: dict[int, Any] = {}  # so that the copy never holds the values that it replaces
+    for name, value in values.items():
+        old = tensors[name]
+        is_parameter = isinstance(old, nn.Parameter)
+        stand_ins[id(old)] = nn.Parameter(value, old.requires_grad) if is_parameter else value
+    model = copy.deepcopy(template, stand_ins)
+    vars(model)["_shared"] = tensors.keys() - values.keys()
+    set_stack_size(model, size)
+    return model
 
 
 def _is_setting(name: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from nfs_torch.checks import require_counts
 from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.antecedents.grid import Grid, grid_size
-from nfs_torch.fuzzy.memberships.base import require
+from nfs_torch.fuzzy.memberships.base import Membership, require
 from nfs_torch.fuzzy.memberships.placing import Shapes, partition, per_input
 from nfs_torch.fuzzy.numerics import kronecker, map_rows
 
@@ -19,6 +19,24 @@ Fallback = str | float
 """The output where no rule fires: ``"nearest"`` to let the nearest rules fire, or a number."""
 
 Vocabulary = dict[str, Any]
+
+
+class Description(NamedTuple):
+    """The THEN parts of a layer's rules, as :meth:`FuzzySystem.describe` gives them.
+
+    Attributes:
+        terms: What the rules can conclude, output after output. An entry is a table of equations
+            ``(terms, slopes + 1)`` that end in the intercept, or an array of sets: flat for one
+            output, or ``(outputs, sets)`` for several.
+        conclusions: The term that each rule concludes, ``(n_rules, out_features)``, from 1.
+        ranges: The ``(low, high)`` of each output, or ``None`` if they have no bounds.
+        operators: The ``defuzzifier``, and any other fields of the rule base.
+    """
+
+    terms: Sequence[Tensor | Membership]
+    conclusions: Tensor
+    ranges: Tensor | None
+    operators: dict[str, Any]
 
 
 class FuzzySystem(nn.Module):
@@ -34,6 +52,7 @@ class FuzzySystem(nn.Module):
             and set ``labels`` of each of its ``inputs`` and ``outputs``.
     """
 
+    part_kind: ClassVar[str] = "layer"
     stack_size: int | None = None
     vocabulary: Vocabulary | None = None
 
@@ -90,6 +109,32 @@ class FuzzySystem(nn.Module):
         first, *others = self.antecedent.factors(rows)
         return [first * self.antecedent.fired(rows) if self._has_fixed_fallback else first, *others]
 
+    def describe(self) -> Description:
+        """The rules' THEN parts, from which explanations and exports are made."""
+        raise ValueError(f"a {type(self).__name__} layer has no describe method to word its rules")
+
+    def rule_outputs(self, x: Tensor) -> Tensor:
+        """What each rule gives on its own, ``(rows, n_rules, out_features)``.
+
+        That is the value of its equation, or the centroid of its set; 0 if it concludes nothing.
+        """
+        terms, conclusions, ranges, operators = self.describe()
+        tables: list[Tensor] = []
+        for part in terms:
+            if isinstance(part, Tensor):
+                tables.append(part)
+                continue
+            assert ranges is not None
+            count = part.extent()[0].shape[:-1].numel()
+            own = ranges[len(tables) : len(tables) + count].to(x)
+            tables += centroids(part, own, operators["points"], operators["quadrature"])[..., None]
+        rows = nn.functional.pad(x, (0, 1), value=1.0)
+        outputs = [
+            rows[:, -table.shape[1] :] @ nn.functional.pad(table.to(x), (0, 0, 1, 0))[chosen].mT
+            for table, chosen in zip(tables, conclusions.abs().mT, strict=True)
+        ]
+        return torch.stack(outputs, -1)
+
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names = "in_features", "out_features", "antecedent", "fallback"
@@ -136,6 +181,18 @@ class FuzzySystem(nn.Module):
         if len(batch) != 1:
             result = result.reshape(*result.shape[:-2], *batch, result.shape[-1])
         return result.contiguous()
+
+
+def centroids(sets: Membership, ranges: Tensor, points: int, quadrature: str) -> Tensor:
+    """The centroid of each output set, ``(outputs, sets)``, sampled on ``ranges (outputs, 2)``."""
+    low, high = ranges.unsqueeze(-2).split(1, -1)
+    steps = torch.linspace(0, 1, points, dtype=ranges.dtype, device=ranges.device)
+    places = torch.lerp(low, high, steps)
+    degrees = sets(places)
+    if quadrature == "trapezoid":
+        degrees = torch.cat([degrees[..., :1] / 2, degrees[..., 1:-1], degrees[..., -1:] / 2], -1)
+    areas = degrees.sum(-1)
+    return torch.where(areas > 0, (degrees * places).sum(-1) / areas, places.mean(-1))
 
 
 def as_ranges(

@@ -7,15 +7,18 @@ import torch
 from torch import Tensor
 
 from nfs_torch.fuzzy.numerics import equals, fast_exp, log_complement, safe_log
+from nfs_torch.registry import PARTS, register
 
 TNorm = Callable[[Tensor], Tensor]
 
 
+@register("product", kind="tnorm")
 def product(log_degrees: Tensor) -> Tensor:
     r"""The product :math:`\prod_d \mu_d`."""
     return log_degrees.sum(-2)
 
 
+@register("htsk", kind="tnorm")
 def scaled_product(log_degrees: Tensor) -> Tensor:
     r"""The geometric mean :math:`\prod_d \mu_d^{1/D}` of HTSK (Cui, Wu and Xu, 2021).
 
@@ -24,6 +27,7 @@ def scaled_product(log_degrees: Tensor) -> Tensor:
     return log_degrees.mean(-2)
 
 
+@register("min", kind="tnorm")
 def minimum(log_degrees: Tensor) -> Tensor:
     r"""The minimum :math:`\min_d \mu_d`."""
     if not torch.is_grad_enabled():
@@ -44,6 +48,7 @@ def schweizer_sklar(log_degrees: Tensor, power: float) -> Tensor:
     return least - (terms - (log_degrees.shape[-2] - 1) * (power * least).exp()).log() / power
 
 
+@register("lukasiewicz", kind="tnorm")
 def lukasiewicz(log_degrees: Tensor) -> Tensor:
     r"""The bounded difference :math:`\max(0, 1 - \sum_d (1 - \mu_d))`."""
     return safe_log((fast_exp(log_degrees).sum(-2) - (log_degrees.shape[-2] - 1)).relu())
@@ -53,14 +58,9 @@ def _dual(tnorm: TNorm, log_degrees: Tensor) -> Tensor:
     return log_complement(tnorm(log_complement(log_degrees)))
 
 
-TNORMS: dict[str, TNorm] = {
-    "product": product,
-    "htsk": scaled_product,
-    "min": minimum,
-    "softmin": partial(schweizer_sklar, power=10.0),
-    "hamacher": partial(schweizer_sklar, power=1.0),
-    "lukasiewicz": lukasiewicz,
-}
+TNORMS: dict[str, TNorm] = PARTS["tnorm"]
+register("softmin", partial(schweizer_sklar, power=10.0), kind="tnorm")
+register("hamacher", partial(schweizer_sklar, power=1.0), kind="tnorm")
 
 ADDITIVE = ("product", "htsk")
 """The t-norms that are sums in log space, and so matrix products."""

@@ -14,9 +14,11 @@ from nfs_torch.fuzzy.consequents import LinearConsequent
 from nfs_torch.fuzzy.gaussian_kernel import gaussian_tsk
 from nfs_torch.fuzzy.memberships.placing import Shapes, sets_around
 from nfs_torch.fuzzy.numerics import MIN_CHUNK_ROWS, is_eager, map_rows
-from nfs_torch.fuzzy.system import Fallback, FuzzySystem, Vocabulary, even_grid
+from nfs_torch.fuzzy.system import Description, Fallback, FuzzySystem, Vocabulary, even_grid
+from nfs_torch.registry import register
 
 
+@register("tsk")
 class TSK(FuzzySystem):
     r"""A Takagi-Sugeno-Kang system (Takagi and Sugeno, 1985).
 
@@ -92,6 +94,12 @@ class TSK(FuzzySystem):
         y = map_rows(lambda chunk: gaussian_tsk(chunk, *settings), rows, antecedent.scratch, 0)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
 
+    def describe(self) -> Description:
+        equations = self.consequent.coefficients
+        own = torch.arange(1, self.n_rules + 1, device=equations.device)
+        conclusions = own.unsqueeze(-1).expand(-1, self.out_features)
+        return Description(equations.unbind(1), conclusions, None, {"defuzzifier": "wtaver"})
+
     def spec(self) -> dict[str, Any]:
         return super().spec() | {"order": self.order}
 
@@ -102,6 +110,7 @@ class TSK(FuzzySystem):
         return self.antecedent.scratch + self.out_features * (self.in_features + 1)
 
 
+@register("anfis")
 class ANFIS(TSK):
     """Jang's (1993) adaptive neuro-fuzzy inference system: a TSK system on a full grid of rules.
 

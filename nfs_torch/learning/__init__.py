@@ -3,20 +3,29 @@
 from collections.abc import Callable
 from functools import partial
 
-from nfs_torch.learning.learner import History, Learner, Schedule
+from nfs_torch.checks import choose
+from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.gradient import Gradient
 from nfs_torch.learning.learners.hybrid import Hybrid
 from nfs_torch.learning.learners.nefcon import Nefcon
 from nfs_torch.learning.learners.population import Population
 from nfs_torch.learning.online import RLS
+from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.learning.structure.antecedents import cluster_rules, grid_rules
 from nfs_torch.learning.swarms import SWARMS
+from nfs_torch.registry import PARTS, register
 
-LEARNERS: dict[str, Callable[[], Learner]] = {"gradient": Gradient, "hybrid": Hybrid, "rls": RLS}
-LEARNERS |= {"nefcon": Nefcon}
-LEARNERS |= {method: partial(Population, method) for method in SWARMS}
+LEARNERS: dict[str, Callable[[], Learner]] = PARTS["learner"]
+register("network", partial(Gradient, lr=0.003, clip=1.0))
+
+
+def learner_named(name: str) -> Learner:
+    """A registered learner with its default settings, or a population of a registered swarm."""
+    swarms = {method: partial(Population, method) for method in SWARMS}
+    return choose("learner", name, LEARNERS | swarms)()
+
 
 __all__ = [
-    "LEARNERS", "RLS", "SWARMS", "Gradient", "History", "Hybrid", "Learner", "Population",
-    "Schedule", "cluster_rules", "grid_rules",
+    "LEARNERS", "RLS", "SWARMS", "Gradient", "History", "Hybrid", "Learner", "Nefcon", "Population",
+    "Procedure", "Schedule", "cluster_rules", "grid_rules", "learner_named",
 ]  # fmt: skip

@@ -11,7 +11,7 @@ class EarlyStopping:
     """Remembers the parameters with the lowest validation loss.
 
     A model whose patience has run out keeps its best for good, so the result does not depend on
-    how often :meth:`finished` is asked.
+    how often :meth:`running` is asked.
     """
 
     def __init__(
@@ -24,27 +24,22 @@ class EarlyStopping:
         self.best = [tensor.detach().clone() for tensor in self.live]
         self.best_loss = loss.nan_to_num(torch.inf, torch.inf)
         self.best_epoch = torch.zeros_like(loss, dtype=torch.long)
-        self.losses = [loss]
+        self.epoch = self.best_epoch.new_zeros(())
 
     @torch.no_grad()
     def update(self, loss: Tensor) -> None:
-        """Take the validation loss after one more epoch."""
-        epoch = len(self.losses)
-        self.losses.append(loss)
-        better = (loss < self.best_loss) & (self.best_epoch >= epoch - self.patience)
-        self.best_loss = torch.where(better, loss, self.best_loss)
-        self.best_epoch = self.best_epoch.masked_fill(better, epoch)
+        """Take the validation loss after one more epoch. All is done in place, for CUDA graphs."""
+        better = (loss < self.best_loss) & self.running()
+        self.epoch += 1
+        torch.where(better, loss, self.best_loss, out=self.best_loss)
+        torch.where(better, self.epoch, self.best_epoch, out=self.best_epoch)
         for best, live in zip(self.best, self.live, strict=True):
             mask = better.view(*better.shape, *[1] * (live.ndim - 1)) if better.ndim else better
             torch.where(mask, live, best, out=best)
 
-    def finished(self) -> bool:
-        """Whether every model has run out of patience. This waits for the device."""
-        return len(self.losses) - 1 >= self.last_epoch()
-
-    def last_epoch(self) -> int:
-        """The epoch at which the last model's patience runs out. This waits for the device."""
-        return int(self.best_epoch.max()) + self.patience
+    def running(self) -> Tensor:
+        """Whether each model has patience left."""
+        return self.epoch - self.best_epoch < self.patience
 
     @torch.no_grad()
     def restore(self) -> None:
@@ -54,15 +49,14 @@ class EarlyStopping:
 
     def state_dict(self) -> dict[str, Any]:
         """What a checkpoint must hold."""
-        losses = torch.stack(self.losses)
-        return {"best": self.best, "loss": self.best_loss, "epoch": self.best_epoch, "all": losses}
+        return {name: getattr(self, name) for name in ("best", "best_loss", "best_epoch", "epoch")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Resume from :meth:`state_dict`."""
         device = self.best_loss.device
         self.best = [tensor.to(device) for tensor in state["best"]]
-        self.best_loss, self.best_epoch = state["loss"].to(device), state["epoch"].to(device)
-        self.losses = list(state["all"].to(device))
+        for name in ("best_loss", "best_epoch", "epoch"):
+            getattr(self, name).copy_(state[name])
 
 
 def _statistics(model: nn.Module) -> list[Tensor]:

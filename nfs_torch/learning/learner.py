@@ -1,103 +1,35 @@
-"""What a learner is, and the settings of a run that are the same for all of them."""
+"""What a learner is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from nfs_torch.checks import require_counts
+from nfs_torch.devices import SMALL_WORK, at_most_threads, resolve_device
 from nfs_torch.features.samples import Samples, Windows
+from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.model.losses import Loss, mse
-
-Seed = int | Sequence[int]
-"""A seed, or one for each model of a stack."""
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How long and where to train.
-
-    Attributes:
-        max_epochs: The most passes over the training rows.
-        patience: How many epochs without a better validation loss end the run. The best epoch's
-            parameters are kept. Without validation rows, all epochs run and the last is kept.
-        device: ``"cpu"``, ``"cuda"``, ``"cuda:1"``, or ``"auto"`` for CUDA where there is one.
-        seed: Seeds the order of batches and any dropout.
-        checkpoint: A file that receives the state every ``checkpoint_seconds`` and at the end.
-            If it exists, training resumes from it.
-        checkpoint_seconds: See ``checkpoint``.
-        progress: Whether to show a progress bar on a terminal.
-        processes: How many processes on each machine share the fit, with one GPU each if there
-            are GPUs. Lightning's DDP starts them by running the script again.
-        nodes: How many machines do.
-    """
-
-    max_epochs: int = 100
-    patience: int = 20
-    device: str = "auto"
-    seed: Seed = 0
-    checkpoint: str | Path | None = None
-    checkpoint_seconds: float = 10.0
-    progress: bool = False
-    processes: int = 1
-    nodes: int = 1
-
-    def __post_init__(self) -> None:
-        require_counts(patience=self.patience, processes=self.processes, nodes=self.nodes)
-        if self.max_epochs != 0:
-            require_counts(max_epochs=self.max_epochs)
-
-
-@dataclass(frozen=True)
-class History:
-    """How a run went.
-
-    Attributes:
-        epochs: How many epochs ran.
-        best_epoch: The epoch whose parameters were kept; 0 is the start.
-        validation_loss: The loss at the start and after each epoch; empty without validation rows.
-        choices: What the learner had chosen at that epoch, such as the hybrid learner's ``ridge``.
-    """
-
-    epochs: int
-    best_epoch: Tensor
-    validation_loss: Tensor
-    choices: dict[str, Tensor]
-
-
-class Procedure:
-    """One learner at work on one model. No method makes the host wait for the device."""
-
-    optimizer: Any
-
-    def choices(self) -> dict[str, Tensor]:
-        """Tensors, updated in place, that checkpoints and early stopping keep with the model."""
-        return {}
-
-    def state_dict(self) -> dict[str, Any]:
-        """What a checkpoint must hold besides the model, the optimiser and the choices."""
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Resume from :meth:`state_dict`."""
-
-    def epoch(self, number: int) -> None:
-        """Make one pass over the training rows; ``number`` counts from 1."""
-        raise NotImplementedError
 
 
 class Learner:
     """A way to fit a model to samples. It holds settings only, so one can serve many fits.
 
+    A subclass needs only :meth:`start`. To train stacks, it is a dataclass that names its
+    ``member_settings`` and has :meth:`shared_settings`.
+
     Attributes:
         only_squared_error: Whether it minimises the squared error whatever the loss, which then
             only decides when to stop.
+        trains_front: Whether it also trains a forecaster's leaky stores.
+        can_keep_order: Whether a Mamdani model's sets are kept in order between its steps.
     """
 
+    part_kind: ClassVar[str] = "learner"
     only_squared_error: ClassVar[bool] = False
+    trains_front: ClassVar[bool] = True
+    can_keep_order: ClassVar[bool] = False
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Any
@@ -123,19 +55,74 @@ class Learner:
             loss: What to minimise.
             **schedule: Fields of :class:`Schedule`.
         """
+        held_out = None if validation is None else as_samples(validation)
+        return self.run(model, as_samples(train), held_out, loss, Schedule(**schedule))
+
+    def run(
+        self,
+        model: nn.Module,
+        train: Samples,
+        validation: Samples | None,
+        loss: Loss,
+        schedule: Schedule,
+    ) -> History:
+        """:meth:`fit` with typed arguments. Override it for a learner that has no epochs."""
         from nfs_torch.learning.trainer import train_model  # Lightning takes seconds to import
 
-        held_out = None if validation is None else as_samples(validation)
-        return train_model(self, model, as_samples(train), held_out, loss, Schedule(**schedule))
+        device = self.device_for(model, train, schedule.device)
+        with at_most_threads(self.step_work(model, train.rows) // SMALL_WORK):
+            return train_model(self, model, train, validation, loss, schedule, device)
 
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
         """After :meth:`fit`, let the model also learn from the held-out rows, if that is safe."""
+
+    def adapted(self, is_series: bool, loss: str) -> Self:
+        """The learner to use on a time series or a table, under a loss of this name."""
+        return self
+
+    def needs_squared_error(self, outputs_per_target: int) -> bool:
+        """Whether it fits by squared error, so that gradient descent must follow on the loss."""
+        return self.only_squared_error
+
+    def step_work(self, model: nn.Module, rows: int) -> int:
+        """About how many multiplications one step takes on that many training rows."""
+        return rows * sum(parameter.numel() for parameter in model.parameters())
+
+    def device_for(self, model: nn.Module, train: Samples, name: str) -> torch.device:
+        """The device on which to train, where ``name`` may be ``"auto"``."""
+        steps = train.x.length if isinstance(train.x, Windows) else 1
+        return resolve_device(name, steps * self.step_work(model, train.rows))
+
+    @property
+    def member_settings(self) -> tuple[str, ...]:
+        """The settings in which the members of a stack may differ."""
+        return ()
+
+    def shared_settings(self) -> Hashable | None:
+        """What the learners of one stack must agree in, or ``None`` if this one cannot stack."""
+        return None
+
+    def shared_layout(self, model: nn.Module, rows: int) -> Hashable:
+        """What two members must agree in if their numbers of training rows differ."""
+        return rows
+
+    def member_memory(self, model: Any, rows: int) -> int:
+        """About how many numbers one member of a stack of fuzzy layers holds at its peak."""
+        return rows * (4 * model._scratch() + 4 * model.in_features)
+
+    def stacked(self, members: Sequence["Learner"]) -> Self:
+        """The learner for a stack of these, with a list for each setting in which they differ."""
+        lists = {name: [getattr(each, name) for each in members] for name in self.member_settings}
+        differing = {name: values for name, values in lists.items() if len(set(values)) > 1}
+        return replace(self, **differing)  # type: ignore[type-var]
 
 
 def as_samples(pair: Any) -> Samples:
     """The samples of a pair ``(inputs, targets)``, or a ``ValueError`` if it is none."""
     match pair:
         case [Tensor() | Windows() as x, Tensor() as y]:
+            if y.ndim not in (2, 3) or x.shape[: y.ndim - 1] != y.shape[:-1] or not y.numel():
+                raise ValueError(f"targets must have shape ({len(x)}, outputs), got {(*y.shape,)}")
             return Samples(x, y)
     raise ValueError(
         "a learner takes pairs of whole tensors, as in fit(model, (x, y), (x_val, y_val)); "
@@ -147,29 +134,3 @@ def last_layer(model: nn.Module) -> tuple[nn.Sequential, Any]:
     """All that comes before a model's last layer, and that layer."""
     *front, layer = model if isinstance(model, nn.Sequential) else [model]
     return nn.Sequential(*front), layer
-
-
-def require_finite(model: nn.Module) -> None:
-    """Raise a ``ValueError`` if training has left a parameter that is NaN or infinite."""
-    if not all(parameter.isfinite().all() for parameter in model.parameters()):
-        raise ValueError("training diverged; try a lower lr or a larger ridge")
-
-
-def resolve_device(name: str) -> torch.device:
-    """The device that a name stands for, or a ``ValueError`` if this machine has none such."""
-    name = str(name)
-    if name == "cpu":
-        return torch.device(name)
-    # Cards are counted even where their driver is too old for this torch.
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if count and name in ("auto", "cuda"):
-        return torch.device("cuda", torch.cuda.current_device())
-    known = ["auto", "cpu", *(f"cuda:{i}" for i in range(count))]
-    if name not in known:
-        raise ValueError(f"device {name!r} is not available; choose from {', '.join(known)}")
-    return torch.device("cpu" if name == "auto" else name)
-
-
-def device_of(model: nn.Module) -> torch.device:
-    """Where a model's parameters are."""
-    return next(model.parameters()).device

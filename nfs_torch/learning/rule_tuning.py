@@ -71,34 +71,35 @@ def labels_in_order(layer: FuzzySystem) -> Iterator[None]:
 
     Before every forward pass, a set that has reached the one above it pushes that one along.
     """
-    plans = []  # for each array of sets, each variable's order and the least rise along it
+    # Each variable's order and the least rise along it. As buffers, they follow a layer to its
+    # device, and a stack as it drops its finished members.
     for sets, counts in _shared_sets(layer):
         centers = sets.extent()[0].detach()
         parts = zip(centers.split(counts, -1), accumulate(counts, initial=0), strict=False)
-        orders = [part.argsort(stable=True) + start for part, start in parts]
-        plans.append([(order, _GAP * centers.gather(-1, order)) for order in orders])
-
-    @torch.no_grad()
-    def restore(module: Any, _: Any = None) -> None:
-        for (sets, _), plan in zip(_shared_sets(module), plans, strict=True):
-            centers = sets.extent()[0]
-            steps = torch.zeros_like(centers)
-            for variable in plan:
-                order, ramp = (t.to(centers.device, non_blocking=centers.is_cuda) for t in variable)
-                order = order.expand(*centers.shape[:-1], -1)
-                level = centers.gather(-1, order) - ramp
-                steps.scatter_(-1, order, level.cummax(-1).values - level)
-            shift_(sets, steps)
-
-    hook = layer.register_forward_pre_hook(restore)
+        order = torch.cat([part.argsort(stable=True) + start for part, start in parts], -1)
+        sets.register_buffer("order", order, persistent=False)
+        sets.register_buffer("ramp", _GAP * centers.gather(-1, order), persistent=False)
+    hook = layer.register_forward_pre_hook(_restore_order)
     try:
         yield
+        _restore_order(layer)
     finally:
         hook.remove()
-    restore(layer)
+        for sets, _ in _shared_sets(layer):
+            del sets.order, sets.ramp
 
 
-def _shared_sets(layer: Any) -> list[tuple[Membership, list[int]]]:
+@torch.no_grad()
+def _restore_order(layer: Any, _: Any = None) -> None:
+    for sets, counts in _shared_sets(layer):
+        centers = sets.extent()[0]
+        order = sets.order.expand_as(centers)
+        levels = centers.gather(-1, order) - sets.ramp
+        highest = torch.cat([part.cummax(-1).values for part in levels.split(counts, -1)], -1)
+        shift_(sets, torch.zeros_like(centers).scatter_(-1, order, highest - levels))
+
+
+def _shared_sets(layer: Any) -> list[tuple[Any, list[int]]]:
     """Each array of shared sets that is being tuned, and how its last axis splits by variable."""
     table = rule_table(layer)
     found = [(table.sets, table.n_sets)] if isinstance(table, RuleTable) else []

@@ -22,41 +22,37 @@ from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from torch import Tensor, nn
+from torch import nn
 
-from nfs_torch.features.samples import Samples, Windows, evaluate
-from nfs_torch.learning.early_stopping import EarlyStopping
-from nfs_torch.learning.learner import (
-    History,
-    Learner,
-    Schedule,
-    device_of,
-    require_finite,
-    resolve_device,
-)
+from nfs_torch.devices import device_of
+from nfs_torch.features.samples import Samples, Windows
+from nfs_torch.learning.loop import Loop
+from nfs_torch.learning.procedure import DIVERGED, History, Schedule
 from nfs_torch.learning.ranks import RANKS, Ranks
 from nfs_torch.model.losses import Loss
+from nfs_torch.version import __version__
 
 _ROUND_SECONDS = 0.1
 
 
 def train_model(
-    learner: Learner,
+    learner: Any,
     model: nn.Module,
     train: Samples,
     validation: Samples | None,
     loss: Loss,
     schedule: Schedule,
+    device: torch.device,
 ) -> History:
-    """See :meth:`Learner.fit`."""
+    """See :meth:`~nfs_torch.learning.Learner.fit`."""
     for samples in filter(None, (train, validation)):
         _check(samples)
-    device, home, was_training = resolve_device(schedule.device), device_of(model), model.training
+    home, was_training = device_of(model), model.training
     checkpoint = None if schedule.checkpoint is None else Path(schedule.checkpoint)
     identity = None
     if checkpoint:
         loss_name = getattr(getattr(loss, "__self__", None), "point_loss", ""), loss
-        settings = learner, model, loss_name, schedule.patience, schedule.seed
+        settings = learner, model, loss_name, schedule.patience, schedule.seed, __version__
         identity = _fingerprint(settings, train, validation)
     with ExitStack() as exits:
         exits.callback(lambda: model.to(home).train(was_training))
@@ -83,9 +79,14 @@ def train_model(
             # Lightning answers Ctrl-C by ignoring further ones and ending the interpreter.
             signal.signal(signal.SIGINT, interrupt)
             raise KeyboardInterrupt from None
-    del run.procedure  # Lightning's reference cycles would keep its copies of the data alive
-    if not getattr(model, "stack_size", None):  # in a stack, one failure must spoil no other
-        require_finite(model)
+    del (
+        run.loop,
+        run.samples,
+        run.validation,
+    )  # Lightning's reference cycles would keep its copies of the data alive
+    is_stack = getattr(model, "stack_size", None)  # in which one failure must spoil no other
+    if not (is_stack or all(parameter.isfinite().all() for parameter in model.parameters())):
+        raise ValueError(DIVERGED)
     return run.history
 
 
@@ -110,7 +111,7 @@ class _Summing(DDPStrategy):
 class _Run(LightningModule):
     def __init__(
         self,
-        learner: Learner,
+        learner: Any,
         model: nn.Module,
         train: Samples,
         validation: Samples | None,
@@ -122,8 +123,6 @@ class _Run(LightningModule):
         self.automatic_optimization = False
         self.learner, self.model, self.samples, self.validation = learner, model, train, validation
         self.loss, self.schedule, self.identity = loss, schedule, identity
-        self.epochs = 0
-        self.stopping: EarlyStopping | None = None
         self.bar: Progress | None = None
         self.saved_at = time.monotonic()
 
@@ -135,61 +134,43 @@ class _Run(LightningModule):
         if self.ranks.size > 1:
             for tensor in self.model.state_dict().values():
                 torch.distributed.broadcast(tensor, 0)
-        self.validation = self.validation and self.validation.to(device)
-        data = self.samples.to(device), self.validation
-        self.procedure = self.learner.start(self.model, *data, self.loss, schedule.seed)
-        self.choices = self.procedure.choices()
-        if self.validation is not None:
-            kept = self.choices.values()
-            self.stopping = EarlyStopping(self.model, kept, self._validate(), schedule.patience)
+        data = self.samples.to(device), self.validation and self.validation.to(device)
+        procedure = self.learner.start(self.model, *data, self.loss, schedule.seed)
+        is_alone = self.ranks.size == 1
+        self.loop = Loop(procedure, self.model, *data, self.loss, schedule, is_alone)
 
     def configure_optimizers(self) -> Any:
-        return self.procedure.optimizer
+        return self.loop.procedure.optimizer
 
     def training_step(self, batch: Any) -> None:
-        deadline = time.monotonic() + _ROUND_SECONDS
+        deadline, loop = time.monotonic() + _ROUND_SECONDS, self.loop
         can_ask = self.device.type == "cpu"  # elsewhere, asking whether to stop would stall
-        finished = self._finished(True)
+        finished = self._in_any_process(loop.finished(ask=True))
         while not finished:
-            self.epochs += 1
-            self.procedure.epoch(self.epochs)
-            if self.stopping:
-                self.stopping.update(self._validate())
-            last = self._agreed(time.monotonic() > deadline)
-            finished = self._finished(can_ask or last)
-            if last:
+            loop.epoch()
+            is_late = self._in_any_process(time.monotonic() > deadline)
+            finished = self._in_any_process(loop.finished(can_ask or is_late or loop.is_ahead))
+            if is_late:
                 break
         self.trainer.should_stop = finished
         if self.bar:
-            best = f", best loss {self.stopping.best_loss.mean():.4g}" if self.stopping else ""
+            best = f", best loss {loop.stopping.best_loss.mean():.4g}" if loop.stopping else ""
             self.bar.update(
-                self.bar.task_ids[0], completed=self.epochs, description="training" + best
+                self.bar.task_ids[0], completed=loop.epochs, description="training" + best
             )
 
     def on_train_epoch_end(self) -> None:
         due = time.monotonic() - self.saved_at >= self.schedule.checkpoint_seconds
-        if self.schedule.checkpoint is not None and self._agreed(due or self.trainer.should_stop):
-            self.trainer.save_checkpoint(self.schedule.checkpoint, weights_only=False)
+        path = self.schedule.checkpoint
+        if path is not None and self._in_any_process(due or self.trainer.should_stop):
+            self.trainer.save_checkpoint(path, weights_only=False)
             self.saved_at = time.monotonic()
 
     def on_train_end(self) -> None:
-        self.history = History(self.epochs, torch.tensor(self.epochs), torch.empty(0), {})
-        if stopping := self.stopping:
-            stopping.restore()
-            epochs = min(self.epochs, stopping.last_epoch())  # a GPU runs on to its round's end
-            losses = torch.stack(stopping.losses[: epochs + 1]).cpu()
-            self.history = History(epochs, stopping.best_epoch.cpu(), losses, {})
-        self.history.choices.update({name: value.cpu() for name, value in self.choices.items()})
-        self.model.zero_grad()
+        self.history = self.loop.end()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["run"] = {
-            "identity": self.identity,
-            "epochs": self.epochs,
-            "choices": self.choices,
-            "procedure": self.procedure.state_dict(),
-            "stopping": self.stopping and self.stopping.state_dict(),
-        }
+        checkpoint["run"] = {"identity": self.identity, **self.loop.state_dict()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         state = checkpoint.get("run", {})
@@ -198,34 +179,17 @@ class _Run(LightningModule):
                 f"{self.schedule.checkpoint} is from other data, another model or other settings; "
                 "delete it or name another checkpoint"
             )
-        self.epochs = state["epochs"]
-        self.procedure.load_state_dict(state["procedure"])
-        for name, choice in self.choices.items():
-            choice.copy_(state["choices"][name])
-        if self.stopping:
-            self.stopping.load_state_dict(state["stopping"])
+        self.loop.load_state_dict(state)
 
-    def _finished(self, ask: bool) -> bool:
-        out_of_patience = ask and self.stopping is not None and self.stopping.finished()
-        return self._agreed(out_of_patience or self.epochs >= self.schedule.max_epochs)
-
-    def _agreed(self, wish: bool) -> bool:
-        """Whether any process wishes it. All must take the same turns, or they would deadlock."""
+    def _in_any_process(self, flag: bool) -> bool:
+        """True if the flag is set in any process. All must act alike, or they would deadlock."""
         if self.ranks.size == 1:
-            return wish
-        return bool(self.ranks.sum(torch.tensor(int(wish), device=self.device)))
-
-    def _validate(self) -> Tensor:
-        assert self.validation is not None
-        output = evaluate(self.model.eval(), self.validation.x)
-        self.model.train()
-        return self.loss(output, self.validation.y)
+            return flag
+        return bool(self.ranks.sum(torch.tensor(int(flag), device=self.device)))
 
 
 def _check(samples: Samples) -> None:
     x, y = samples
-    if y.ndim not in (2, 3) or x.shape[: y.ndim - 1] != y.shape[:-1] or not y.numel():
-        raise ValueError(f"targets must have shape ({len(x)}, outputs), got {(*y.shape,)}")
     values = x.series if isinstance(x, Windows) else x
     # A sum is finite only if all its terms are, and it needs no memory.
     bad = ~values.sum(list(range(values.ndim - 1))).isfinite()

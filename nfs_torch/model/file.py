@@ -6,6 +6,9 @@ and then fills in the exact stored tensors. Nothing is unpickled or evaluated.
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +18,24 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from nfs_torch.files import replacing
-from nfs_torch.formats.parts import part_named
+from nfs_torch.migration import MOVED
+from nfs_torch.model.fitted import FittedModel
+from nfs_torch.model.heads import Head
+from nfs_torch.registry import stored_class
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "nfs_torch"
 _ARGUMENT = "arguments."  # prefix of tensors that only a constructor needs
 
+FilePath = str | os.PathLike[str]
 
-def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
+
+def save_model(model: nn.Module, path: FilePath) -> None:
     """Write a layer, or an estimator's ``model_``. The path is replaced only once all is written.
 
     Example:
         >>> from tempfile import TemporaryDirectory
-        >>> from nfs_torch import TSK
+        >>> from nfs_torch import TSK, load_model
         >>> with TemporaryDirectory() as folder:
         ...     save_model(TSK(3, n_rules=5), f"{folder}/layer.safetensors")
         ...     load_model(f"{folder}/layer.safetensors").n_rules
@@ -38,71 +46,128 @@ def save_model(model: nn.Module, path: str | os.PathLike[str]) -> None:
             f"save_model takes a torch module, not a {type(model).__name__}: pass an estimator's "
             "model_, or call a forecaster's own save"
         )
-    tensors = model.state_dict(keep_vars=True)
-    names = {id(tensor): name for name, tensor in tensors.items()}
+    tensors: dict[str, Tensor] = {}
+    write_file(path, {"model": encode_model(model, tensors)}, tensors)
+
+
+def read_model(path: FilePath) -> Any:
+    """Read a model file whose parts are all registered, on the CPU and in evaluation mode."""
+    with open_file(path) as (spec, file):
+        return decode_model(spec["model"], tensors_of(file), is_format_1=spec["format"] == 1)
+
+
+def write_file(path: FilePath, spec: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Write JSON and tensors as one file, whole or not at all."""
+    metadata = {_KEY: json.dumps({"format": FORMAT_VERSION, **spec})}
+    plain = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
+    with replacing(path) as draft:
+        draft.write_bytes(save(plain, metadata))
+
+
+@contextmanager
+def open_file(path: FilePath) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Yield a file's JSON and its safetensors handle. Faults in using them name the file."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no model file {path}")
+    try:
+        file = safe_open(path, "pt")
+        spec = json.loads((file.metadata() or {})[_KEY])
+    except (SafetensorError, KeyError, ValueError):
+        raise ValueError(f"{path} is damaged, or is not an nfs_torch model file") from None
+    try:
+        with file:
+            if spec["format"] > FORMAT_VERSION:
+                raise ValueError(f"it has format {spec['format']}; upgrade nfs_torch")
+            yield spec, file
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError, AttributeError) as e:
+        raise ValueError(f"cannot load {path}: {' '.join(str(e).split())}") from None
+
+
+def tensors_of(file: Any) -> dict[str, Tensor]:
+    """All the tensors of an open file, in memory of their own."""
+    return {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+
+
+def encode_model(model: nn.Module, tensors: dict[str, Tensor], prefix: str = "") -> Any:
+    """A model as JSON. Its tensors are added to ``tensors``, under names with this prefix."""
+    state = model.state_dict(prefix=prefix, keep_vars=True)
+    tensors.update(state)
+    names, known = {id(tensor): name for name, tensor in state.items()}, cache(stored_class)
 
     def encode(value: Any) -> Any:
-        if isinstance(value, Tensor):
-            name = names.get(id(value), f"{_ARGUMENT}{len(tensors)}")
-            tensors[name] = value
-            return {"tensor": name}
+        if value is None or isinstance(value, str | int | float):
+            return value
         if isinstance(value, list | tuple):
             return [encode(item) for item in value]
         if isinstance(value, dict):
             return {"mapping": {key: encode(item) for key, item in value.items()}}
+        if isinstance(value, Tensor):
+            name = names.get(id(value), f"{_ARGUMENT}{len(tensors)}")
+            tensors[name] = value
+            return {"tensor": name}
         if type(value) is nn.Sequential:
             return {"chain": encode(list(value))}
-        if value is None or isinstance(value, str | int | float):
-            return value
         if hasattr(value, "item"):  # a NumPy number
             return value.item()
         kind = type(value).__name__
-        if part_named(kind) is not type(value):
-            raise ValueError(f"a model file cannot hold a {kind}; save its state_dict instead")
+        if known(kind) is not type(value):
+            raise ValueError(
+                f"a model file cannot hold a {kind}; give the class a spec method and register it"
+            )
         if getattr(value, "stack_size", None):
             raise ValueError("a model file cannot hold a stack; unstack it first")
         return {"part": kind, "arguments": {k: encode(v) for k, v in value.spec().items()}}
 
-    spec = json.dumps({"format": FORMAT_VERSION, "model": encode(model)})
-    plain = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
-    with replacing(path) as draft:
-        draft.write_bytes(save(plain, {_KEY: spec}))
+    return encode(model)
 
 
-def load_model(path: str | os.PathLike[str]) -> Any:
-    """Read what :func:`save_model` wrote, on the CPU and in evaluation mode."""
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"there is no model file {path}")
-    try:
-        with safe_open(path, "pt") as file:
-            spec = json.loads((file.metadata() or {})[_KEY])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError):
-        raise ValueError(f"{path} is damaged, or is not an nfs_torch model file") from None
+def decode_model(
+    spec: Any, tensors: dict[str, Tensor], prefix: str = "", is_format_1: bool = False
+) -> Any:
+    """The inverse of :func:`encode_model`."""
 
     def decode(value: Any) -> Any:
         match value:
             case [*items]:
                 return [decode(item) for item in items]
             case {"tensor": name}:
-                return tensors[name]
+                return tensors[name].clone()
             case {"mapping": items}:
                 return {key: decode(item) for key, item in items.items()}
             case {"chain": items}:
-                return nn.Sequential(*decode(items))
+                parts = decode(items)
+                is_fitted = is_format_1 and len(parts) > 1 and isinstance(parts[-1], Head)
+                return _from_chain(*parts) if is_fitted else nn.Sequential(*parts)
             case {"part": kind, "arguments": arguments}:
-                if (build := part_named(kind)) is None:
-                    raise ValueError(f"it names an unknown part, {kind!r}")
-                return build(**{key: decode(item) for key, item in arguments.items()})
+                if (build := stored_class(MOVED.get(kind, kind))) is None:
+                    raise ValueError(f"it names an unknown part, {kind!r}; register that first")
+                return build(
+                    **{MOVED.get(f"{kind}.{k}", k): decode(v) for k, v in arguments.items()}
+                )
         return value
 
-    try:
-        if spec["format"] > FORMAT_VERSION:
-            raise ValueError(f"it has format {spec['format']}; upgrade nfs_torch")
-        with torch.random.fork_rng([]):  # constructors draw starting values
-            model = decode(spec["model"])
-        state = {name: t for name, t in tensors.items() if not name.startswith(_ARGUMENT)}
-        model.load_state_dict(state, assign=True)
-    except (KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise ValueError(f"cannot load {path}: {' '.join(str(error).split())}") from None
+    with torch.random.fork_rng([]):  # constructors draw starting values
+        model = decode(spec)
+    own = (name for name in tensors if name.startswith(prefix) and not name.startswith(_ARGUMENT))
+    state = {name.removeprefix(prefix): tensors[name].clone() for name in own}
+    if is_format_1:
+        state = {_named_key(model, key): value for key, value in state.items()}
+    model.load_state_dict(state, assign=True)
     return model.eval()
+
+
+def _from_chain(*parts: Any) -> FittedModel:
+    """Format 1 kept a fitted model as an unnamed chain: front, scaling, core and head."""
+    *before, core, head = parts
+    return FittedModel(core, head, *reversed(before))
+
+
+def _named_key(module: Any, key: str) -> str:
+    """A format 1 tensor's name, in today's names for the modules along its path."""
+    *path, last = key.split(".")
+    for depth, step in enumerate(path):
+        if isinstance(module, FittedModel):
+            step = list(module._modules)[int(step)]
+        path[depth] = step = MOVED.get(f"{type(module).__name__}.{step}", step)
+        module = getattr(module, step)
+    return ".".join([*path, last])

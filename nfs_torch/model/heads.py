@@ -3,7 +3,7 @@
 A head holds the targets' scaling and the loss, so any model can carry any head.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from nfs_torch.checks import choose
 from nfs_torch.model.losses import LOSSES, masked_mean
+from nfs_torch.registry import PARTS, register
 
 FLOOD_QUANTILE = 0.95
 """By default, a flood is what exceeds this quantile of the training targets."""
@@ -19,6 +20,7 @@ FLOOD_QUANTILE = 0.95
 _START_SPREAD = 0.3  # of the target's deviation
 
 
+@register("point")
 class Head(nn.Module):
     """The point head: one raw output for each target, which is its standardised value.
 
@@ -31,6 +33,7 @@ class Head(nn.Module):
         width: The raw outputs for each target.
     """
 
+    part_kind: ClassVar[str] = "head"
     width: ClassVar[int] = 1
     mean: Tensor
     scale: Tensor
@@ -42,9 +45,19 @@ class Head(nn.Module):
         self.register_buffer("scale", scale.detach().clone())
         self.point_loss = loss
 
+    @classmethod
+    def identity(cls, y: Tensor) -> Self:
+        """A head that changes nothing, for a core that works in the units of these targets."""
+        ones = y.new_ones(y.shape[-1])
+        return cls(0 * ones, ones)
+
     def forward(self, raw: Tensor) -> Tensor:
         """The point prediction in the targets' units, ``(*, targets)``."""
         return self._parts(raw)[..., 0] * self.scale + self.mean
+
+    def values(self, raw: Tensor) -> Tensor:
+        """What explanations split among the rules: the point prediction, or the classes' scores."""
+        return self(raw)
 
     def quantiles(self, raw: Tensor, levels: Tensor) -> Tensor | None:
         """The quantiles ``(*, targets, levels)``, if this head predicts a distribution."""
@@ -57,9 +70,17 @@ class Head(nn.Module):
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
         """The training loss against standardised targets."""
         # KGE compares means as a ratio, so it needs the true zero.
-        shift = _beside(self.mean / self.scale, raw) if self.point_loss == "kge" else None
+        shift = (self.mean / self.scale).to(raw) if self.point_loss == "kge" else None
         loss = LOSSES[self.point_loss]
         return loss(raw, y) if shift is None else loss(raw + shift, y + shift)
+
+    def loss_key(self) -> tuple:
+        """Equal for two heads only if their losses are the same function, as a stack needs."""
+        knows_units = self.point_loss == "kge" or type(self) not in _UNIT_FREE
+        each = (
+            value.tolist() if torch.is_tensor(value) else value for value in self.spec().values()
+        )
+        return type(self), repr(list(each)) if knows_units else self.point_loss
 
     def stand_in(self, y: Tensor) -> Tensor:
         """Raw outputs that suit standardised targets, for least squares to start a model from."""
@@ -76,6 +97,7 @@ class Head(nn.Module):
         return values * self.scale.unsqueeze(-1) + self.mean.unsqueeze(-1)
 
 
+@register("gaussian")
 class GaussianHead(Head):
     """A mean and a standard deviation, trained by their likelihood."""
 
@@ -98,6 +120,7 @@ class GaussianHead(Head):
         return mean, softplus(spread) + 1e-3
 
 
+@register("quantile")
 class QuantileHead(Head):
     """Nine quantiles, trained by the pinball loss and sorted so that they never cross.
 
@@ -106,6 +129,12 @@ class QuantileHead(Head):
 
     levels = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
     width = len(levels)
+    level_tensor: Tensor
+
+    def __init__(self, mean: Tensor, scale: Tensor, loss: str = "mse") -> None:
+        super().__init__(mean, scale, loss)
+        levels = torch.tensor(self.levels, dtype=torch.float64, device=mean.device)
+        self.register_buffer("level_tensor", levels, persistent=False)
 
     def forward(self, raw: Tensor) -> Tensor:
         return self._parts(raw).sort().values[..., self.width // 2] * self.scale + self.mean
@@ -116,7 +145,7 @@ class QuantileHead(Head):
         return self._to_units(self._parts(raw).sort().values @ torch.as_tensor(mix).to(raw))
 
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        levels = _beside(torch.tensor(self.levels, dtype=raw.dtype), raw)
+        levels = self.level_tensor.to(raw)
 
         def pinball(y: Tensor) -> Tensor:
             excess = y.unsqueeze(-1) - self._parts(raw)
@@ -129,6 +158,7 @@ class QuantileHead(Head):
         return (y.unsqueeze(-1) + offsets).flatten(-2)
 
 
+@register("exceedance")
 class ExceedanceHead(Head):
     """The probability that the target exceeds a threshold, by cross-entropy, beside its value."""
 
@@ -158,9 +188,10 @@ class ExceedanceHead(Head):
         return super().spec() | {"threshold": self.threshold}
 
     def _level(self, like: Tensor) -> Tensor:
-        return _beside((self.threshold - self.mean) / self.scale, like)
+        return ((self.threshold - self.mean) / self.scale).to(like)
 
 
+@register(kind="component")
 class ClassHead(Head):
     """Class probabilities: a softmax over estimates of the class indicators, times a sharpness."""
 
@@ -170,28 +201,18 @@ class ClassHead(Head):
         super().__init__(mean, scale, loss)
         self.sharpness = sharpness
 
-    def scores(self, raw: Tensor) -> Tensor:
-        """The estimates of the indicators."""
+    def values(self, raw: Tensor) -> Tensor:
         return super().forward(raw)
 
     def forward(self, raw: Tensor) -> Tensor:
-        return (self.sharpness * self.scores(raw)).softmax(-1)
+        return (self.sharpness * self.values(raw)).softmax(-1)
 
     def spec(self) -> dict[str, Any]:
         return super().spec() | {"sharpness": self.sharpness}
 
 
-HEADS: dict[str, type[Head]] = {
-    "point": Head,
-    "gaussian": GaussianHead,
-    "quantile": QuantileHead,
-    "exceedance": ExceedanceHead,
-}
-
-
-def _beside(values: Tensor, like: Tensor) -> Tensor:
-    """``values.to(like)``, without making each training step wait for a GPU."""
-    return values.to(like, non_blocking=values.is_cpu)
+HEADS: dict[str, type[Head]] = PARTS["head"]
+_UNIT_FREE = Head, GaussianHead, QuantileHead, ClassHead
 
 
 def flood_threshold(y: Tensor, given: float | None) -> float:

@@ -17,14 +17,16 @@ from nfs_torch.features.samples import evaluate
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import Data, tables_of
-from nfs_torch.forecaster.predictor import Forecasts, Predictor, SeriesModels
-from nfs_torch.forecaster.scoring import score_forecasts
-from nfs_torch.formats import load_model, save_model
+from nfs_torch.forecaster.predictor import Issued, Predictor, SeriesModels
+from nfs_torch.forecaster.scoring import score_table
 from nfs_torch.fuzzy import TSK
 from nfs_torch.learning.online import RLS, Corrections, Memory
+from nfs_torch.model.file import read_model, save_model
 from nfs_torch.realtime.record import joined, packed, unpacked
+from nfs_torch.registry import register
 
 
+@register
 class Stream(nn.Module):
     """Learns each sample once, when its last target has arrived, and forecasts as it goes.
 
@@ -32,7 +34,7 @@ class Stream(nn.Module):
     issue time, so feeding a stream a whole record is a backtest.
 
     Args:
-        fleet: The forecaster as it was trained.
+        models: The forecaster as it was trained.
         forgetting: For a model with fixed rules, as in :class:`~nfs_torch.learning.online.RLS`.
         state: The learner's tables.
         record: Every reading so far, packed. Features may look back over all of it.
@@ -53,7 +55,7 @@ class Stream(nn.Module):
 
     def __init__(
         self,
-        fleet: SeriesModels,
+        models: SeriesModels,
         forgetting: float,
         state: dict[str, Any] | None = None,
         record: dict[str, Any] | None = None,
@@ -61,7 +63,7 @@ class Stream(nn.Module):
         issued: Any = (),
     ) -> None:
         super().__init__()
-        self.fleet, self.forgetting = fleet, forgetting
+        self.models, self.forgetting = models, forgetting
         self.record = None if record is None else unpacked(**record)
         self.learnt = np.asarray(learnt).astype(bool)
         self.issued = np.asarray(issued).reshape(-1, len(self.predictor.recipe.leads))
@@ -78,7 +80,7 @@ class Stream(nn.Module):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what :meth:`save` wrote."""
-        if not isinstance(stream := load_model(path), cls):
+        if not isinstance(stream := read_model(path), cls):
             raise ValueError(f"{path} holds a model, not a stream")
         return stream
 
@@ -89,7 +91,7 @@ class Stream(nn.Module):
     @property
     def predictor(self) -> Predictor:
         """The model as it was trained, with its recipe."""
-        return self.fleet.predictors[0]
+        return self.models.predictors[0]
 
     @property
     def memory(self) -> Memory:
@@ -99,14 +101,14 @@ class Stream(nn.Module):
     @property
     def reading(self) -> dict[str, Any]:
         """The options for reading new data. They state the gauge, and the step for a lone row."""
-        given, recipe = self.fleet.reading, self.predictor.recipe
+        given, recipe = self.models.reading, self.predictor.recipe
         step = {} if given.get("resample") else {"step": recipe.step}
         return {"gauges": recipe.shown.get("gauges")} | step | given
 
     def update(self, data: Data) -> Self:
         """Take new readings, which may overlap the old ones. A refusal changes nothing."""
         predictor, recipe = self.predictor, self.predictor.recipe
-        tables = read_later(partial(tables_of, data), *self.fleet.later_reading(self.reading))
+        tables = read_later(partial(tables_of, data), *self.models.later_reading(self.reading))
         if len(tables) != 1:
             raise ValueError(f"a stream takes one series, and the data hold {len(tables)}")
         record, notes = joined(self.record, tables[0], recipe)
@@ -114,9 +116,9 @@ class Stream(nn.Module):
         if (np.diff(is_training.astype(int)) > 0).any():
             raise ValueError("real time needs a model that was trained on a chronological split")
         windows, rows = predictor.windows(record)
-        x = evaluate(predictor.model[:-2], windows)
+        x = evaluate(predictor.model.core_inputs, windows)
         y = torch.from_numpy(recipe.to_model(recipe.at_leads(recipe.observed(record), rows)))
-        y = predictor.model[-1].standardize(y)  # type: ignore[operator]
+        y = predictor.model.head.standardize(y)
 
         added = len(record.frame) - len(self.learnt)
         learnt = np.pad(self.learnt, (0, added))
@@ -151,7 +153,7 @@ class Stream(nn.Module):
 
     def forecasts(self) -> pd.DataFrame:
         """Every forecast as it was issued, with its ``split`` and what has since been observed."""
-        return self._issued()[1].frame
+        return self.predictor.frame(self._issued())
 
     def latest(self) -> pd.DataFrame:
         """The forecasts of the last issue time."""
@@ -160,18 +162,19 @@ class Stream(nn.Module):
 
     def score(self) -> pd.DataFrame:
         """Scores of the forecasts as they were issued, for each split and lead time."""
-        return score_forecasts(self.forecaster().models_.predictors[0], *self._issued())
+        issued, predictor = self._issued(), self.forecaster().models_.predictors[0]
+        return score_table(predictor.scores(issued), issued.table.name).reset_index(drop=True)
 
     def forecaster(self) -> Forecaster:
         """A frozen forecaster with the rules as they now stand, to explain, export or save."""
-        fleet = copy.deepcopy(self.fleet)
-        fleet.predictors[0].model[-2] = self.memory.layer().eval()
-        return Forecaster.of(fleet)
+        models = copy.deepcopy(self.models)
+        models.predictors[0].model.core = self.memory.layer().eval()
+        return Forecaster.of(models)
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         return {
-            "fleet": self.fleet,
+            "models": self.models,
             "forgetting": self.forgetting,
             "state": self.memory.spec()["state"],
             "record": self.record and packed(self.record),
@@ -180,24 +183,23 @@ class Stream(nn.Module):
         }
 
     def _first_memory(self, training: Tensor | None = None) -> Memory:
-        layer: Any = self.predictor.model[-2]
+        layer = self.predictor.model.core
         if hasattr(layer, "memory"):
             return copy.deepcopy(layer.memory)
-        if not isinstance(layer, TSK) or self.predictor.model[-1].width != 1:
+        if not isinstance(layer, TSK) or self.predictor.model.head.width != 1:
             raise ValueError(
                 "this model cannot go on learning; use DENFIS, SaFIN, GSETSK, or a TSK or ANFIS "
                 "model with the point head"
             )
         return Corrections.of(layer, self.forgetting, RLS.ridge, training)
 
-    def _issued(self) -> tuple[Table, Forecasts]:
+    def _issued(self) -> Issued:
         if self.record is None:
             raise ValueError("this stream has no data yet; call update first")
-        outputs = self.issued[self.predictor.windows(self.record)[1]]
-        frame, *others = self.predictor.forecast(self.record, torch.from_numpy(outputs))
-        kept = ~np.isnan(outputs).ravel()
-        frame = frame[kept].reset_index(drop=True)
-        return self.record, Forecasts(frame, *(other[kept] for other in others))
+        times = self.predictor.recipe.issue_times(self.record, self.predictor.reads)
+        kept = ~np.isnan(self.issued[times.rows]).any(1)
+        times = times._replace(**{k: getattr(times, k)[kept] for k in ("rows", "outside", "whole")})
+        return self.predictor.issue(self.record, times, torch.from_numpy(self.issued[times.rows]))
 
 
 def _replay(

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from nfs_torch.fuzzy import FIS, FuzzySystem
 from nfs_torch.fuzzy.numerics import fast_exp, kronecker, rows_per_chunk
+from nfs_torch.model.fitted import FittedModel
 from nfs_torch.model.heads import QuantileHead
-from nfs_torch.rules.anatomy import Anatomy
 from nfs_torch.rules.rule_base import RuleBase
 
 
@@ -22,9 +22,11 @@ class Attribution(NamedTuple):
 
 
 @torch.no_grad()
-def attribute(model: Anatomy, base: RuleBase, x: Tensor, output: int) -> Attribution:
+def attribute(model: FittedModel, base: RuleBase, x: Tensor, output: int) -> Attribution:
     """See :attr:`Explanation.contributions`."""
-    layer, table = model.layer, base.equations(output)
+    layer, column = model.layer, model.point_outputs[output]
+    head = model.head
+    scale, shift = (1.0, 0.0) if head is None else (head.scale[output], head.mean[output])
     # NumPy asks for huge pages, without which first touching the result takes most of the time.
     parts = torch.from_numpy(np.empty((layer.n_rules + 1, len(x))))
     prediction, fired = x.new_empty(len(x)), torch.ones(len(x), dtype=torch.bool)
@@ -34,16 +36,14 @@ def attribute(model: Anatomy, base: RuleBase, x: Tensor, output: int) -> Attribu
         rows = slice(start, start + size)
         seen = model.scaled(x[rows]).mT.contiguous()
         shares, part = _shares(layer, seen).to(x), parts[:-1, rows]
-        own = table[:, -1:]
-        if base.is_sugeno:
-            own = torch.addmm(own, table[:, :-1], x[rows].mT)
+        own = layer.rule_outputs(seen.mT.to(x))[..., column].mT.mul(scale).add_(shift)
         if layer.antecedent.may_be_silent:
             fired[rows] = layer.antecedent.fired(seen)[0]
         if is_average:
             value = torch.mul(shares, own, out=part).sum(0)
         else:
             value, own = model.values(x[rows])[:, output], model.in_units(own)
-            mean = (shares * own).sum(0) if base.is_sugeno else own[:, 0] @ shares
+            mean = (shares * own).sum(0)
             if layer.fallback != "nearest":
                 shares = shares * fired[rows]
             torch.mul(shares, own + (value - mean), out=part)
@@ -52,7 +52,7 @@ def attribute(model: Anatomy, base: RuleBase, x: Tensor, output: int) -> Attribu
     return Attribution(prediction, parts, fired)
 
 
-def _is_weighted_average(model: Anatomy, base: RuleBase) -> bool:
+def _is_weighted_average(model: FittedModel, base: RuleBase) -> bool:
     """Whether the prediction is just the sum of the rules' shares times their own outputs."""
     operators = base.defuzzifier, base.aggregation
     bent = model.transform or isinstance(model.head, QuantileHead) or isinstance(model.layer, FIS)

@@ -14,9 +14,9 @@ from nfs_torch.features.samples import evaluate
 from nfs_torch.features.scaling import moments
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster.predictor import FLAGS
+from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.report.attribution import Attribution, attribute
-from nfs_torch.report.wording import rule_in_words
-from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.report.wording import Wording, rule_in_words
 from nfs_torch.rules.describing import describe
 from nfs_torch.rules.rule_base import RuleBase
 
@@ -43,7 +43,7 @@ def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
     """
     if hasattr(model, "models_"):
         return _of_forecaster(model, data, output)
-    parts = Anatomy.of(model)
+    parts = as_fuzzy_model(model)
     if hasattr(model, "model_"):
         x = model._inputs(data, reset=False).clone()
     else:
@@ -64,7 +64,7 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
     if others:
         raise ValueError(f"the data hold {1 + len(others)} series; explain one at a time")
     predictor = forecaster.models_.for_series(table)
-    parts, recipe = Anatomy.of(predictor), predictor.recipe
+    parts, recipe = as_fuzzy_model(predictor), predictor.recipe
     windows, rows = predictor.windows(table)
     if not len(rows):
         raise ValueError("no forecast can be issued: the data never hold all the lags at once")
@@ -77,8 +77,8 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
     return Explanation(parts, base, x, index, k, observed, period, recipe.units)
 
 
-def _output_names(parts: Anatomy, base: RuleBase) -> list[str]:
-    return parts.outputs or [variable.name for variable in base.outputs]
+def _output_names(parts: FittedModel, base: RuleBase) -> list[str]:
+    return list(parts.outputs or (variable.name for variable in base.outputs))
 
 
 def _position(names: list[str], output: int | str) -> int:
@@ -103,7 +103,7 @@ class Explanation:
         units: The unit of each column that states one.
     """
 
-    parts: Anatomy
+    parts: FittedModel
     base: RuleBase
     x: Tensor
     index: pd.Index
@@ -116,7 +116,13 @@ class Explanation:
     def rules(self) -> pd.DataFrame:
         """Each rule in words, its mean share of the firing, the rows it leads, and ``dead``."""
         shares, names = self._shares, self._rule_names
-        words = [rule_in_words(self, k) for k in range(len(names))]
+        equations, has_ranges = self.base.equations(self.output), self.parts.ranges is not None
+        spread = self.deviations, self.mean_degrees
+        has_labels = bool(self.parts.layer.vocabulary)
+        context = Wording(
+            self.base, self.output, equations, *spread, self.units, has_labels, has_ranges
+        )
+        words = [rule_in_words(context, k) for k in range(len(names))]
         table = pd.DataFrame(words, pd.Index(names, name="rule"), ["if", "then"])
         leaders = shares.argmax(1)[shares.any(1)]
         return table.assign(

@@ -1,6 +1,5 @@
 """The part of a page that shows a fuzzy forecaster's sets and rules."""
 
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,15 +8,17 @@ from sklearn.base import clone
 
 from nfs_torch.data import Table
 from nfs_torch.estimators.fuzzy import FuzzyEstimator
+from nfs_torch.estimators.problem import Trained
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.forecaster.preparing import Features
 from nfs_torch.formats import describe
 from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.learning.rule_tuning import rule_table
+from nfs_torch.model.fitted import HiddenRulesError
 from nfs_torch.report import rule_plots
 from nfs_torch.report.explanation import IDLE, Explanation, explain
 from nfs_torch.report.html import render
 from nfs_torch.report.wording import owns_sets, short, unit_of
-from nfs_torch.rules.anatomy import HiddenRulesError
 from nfs_torch.rules.rule_base import RuleBase
 
 _MOST_RULES = 32
@@ -38,7 +39,7 @@ def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
 
 
 def starting_rules(model: Any, *data: Any) -> RuleBase | None:
-    """A model's rules before training, found by fitting a copy to the same data for no epochs.
+    """A model's rules as its training found them.
 
     Args:
         model: A forecaster or an estimator. One that has no epochs gives ``None``.
@@ -47,8 +48,13 @@ def starting_rules(model: Any, *data: Any) -> RuleBase | None:
     estimator = model.estimator if isinstance(model, Forecaster) else model
     if not isinstance(estimator, FuzzyEstimator):
         return None
-    start = clone(estimator).set_params(max_epochs=0, learner="gradient")
-    return describe((replace(model, model=start) if model is not estimator else start).fit(*data))
+    start = clone(estimator)
+    seed: Any = start._schedule().seed
+    if model is estimator:
+        problem = start._prepare(*start._fitting_data(*data), seed)
+        return describe(start._finish(problem, Trained(start._start(problem, seed))))
+    case = Features(model, model.tables(*data)).problem(start)
+    return describe(case.predictor(start._start(case.problem, seed), model.interval, 0.0))
 
 
 def rules_section(title: str, why: Explanation, before: RuleBase | None = None) -> Markup:
@@ -71,7 +77,9 @@ def rules_section(title: str, why: Explanation, before: RuleBase | None = None) 
         flags={flag: count for flag, count in flags.items() if flag and count},
         stores=_stores(why),
         centers=_centers(trained, shown.index),
-        equations=_by_input(why.equations.loc[shown.index]) if why.base.is_sugeno else None,
+        equations=None
+        if why.base.outputs[0].has_sets
+        else _by_input(why.equations.loc[shown.index]),
         has_before=before is not None,
         memberships=rule_plots.memberships(trained, before),
         activity=rule_plots.activity(why),
@@ -82,7 +90,7 @@ def rules_section(title: str, why: Explanation, before: RuleBase | None = None) 
 
 def _stores(why: Explanation) -> pd.DataFrame | None:
     """The time constant of each leaky store, at the start and as learnt."""
-    front: Any = next(iter(why.parts.front), None)
+    front: Any = why.parts.front
     if not getattr(front, "stores", None):
         return None
     columns = {
@@ -98,7 +106,7 @@ def _centers(why: Explanation, rules: pd.Index) -> pd.DataFrame | None:
     columns = {
         f"{variable.name} {unit_of(variable.name, why.units)}": variable.centers()
         for k, variable in enumerate(why.base.inputs)
-        if variable.terms and owns_sets(why, k)
+        if variable.terms and owns_sets(why.base, k)
     }
     return _by_input(pd.DataFrame(columns, why.rules.index).loc[rules]) if columns else None
 

@@ -27,18 +27,19 @@ def memberships(why: Explanation, before: RuleBase | None = None) -> Figure:
     """
     ranked = [why.input_names.index(name) for name in why.importance.index]
     shown = sorted([k for k in ranked if why.base.inputs[k].terms][:_MOST_PANELS])
-    count = len(shown) + (not why.base.is_sugeno)
+    output = why.base.outputs[why.output]
+    count = len(shown) + output.has_sets
     columns = min(count, 4 if count in (4, 7, 8) or count > 9 else 3)
     figure, axes = panels(-(-count // columns), columns, 2.0 if count > columns else 2.6)
     for panel, k in zip(axes, shown, strict=False):
-        scattered = owns_sets(why, k) and not why.parts.layer.vocabulary
+        scattered = owns_sets(why.base, k) and not why.parts.layer.vocabulary
         earlier = before and before.inputs[k]
         _draw_sets(panel, why, why.base.inputs[k], earlier, why.x[:, k].numpy(), scattered)
         if scattered and not figure.legends and len(why.base.rules) <= len(COLORS):
             lines = panel.lines[: len(why.base.rules)]
             figure.legend(lines, why.rules.index, loc="outside upper left", ncols=len(lines))
-    if not why.base.is_sugeno:
-        output, earlier = why.base.outputs[why.output], before and before.outputs[why.output]
+    if output.has_sets:
+        earlier = before and before.outputs[why.output]
         values, transform = why.prediction.to_numpy(), why.parts.transform
         values = transform.forward(values) if transform else values
         _draw_sets(axes[count - 1], why, output, earlier, values, False)

@@ -79,7 +79,7 @@ def simplify(
     train, held_out = (Samples(parts.scaling(x), parts.head.standardize(y)) for x, y in pairs)
 
     def score(layer: FuzzySystem) -> float:
-        simulated = parts.finished(parts.head(evaluate(layer, held_out.x))).numpy()
+        simulated = parts.reported(parts.head(evaluate(layer, held_out.x))).numpy()
         each = zip(parts.in_units(pairs[1].y).numpy().T, simulated.T, strict=True)
         return float(np.mean([nse(observed=o, simulated=s) for o, s in each]))
 
@@ -94,10 +94,10 @@ def simplify(
     good = steps.index[steps["validation_nse"] >= steps["validation_nse"].max() - tolerance]
     chosen = max(good, default=0)
     if is_forecaster:
-        predictor.model[-2] = layers[chosen]
+        predictor.model.core = layers[chosen]
         predictor.calibrate(predictor.windows(table)[0][torch.from_numpy(masks[1])], pairs[1].y)
     else:
-        model.module_ = model.model_[-2] = layers[chosen]
+        model.module_ = model.model_.core = layers[chosen]
     return Simplified(model, steps.assign(chosen=steps.index == chosen))
 
 

@@ -2,17 +2,38 @@
 
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-import torch
+from torch import Tensor
 
-from nfs_torch.rules.rule_base import Variable
+from nfs_torch.rules.rule_base import RuleBase, Variable
 from nfs_torch.rules.sentences import equation
 
-if TYPE_CHECKING:
-    from nfs_torch.report.explanation import Explanation
-
 MOST_CLAUSES = 4
+
+
+class Wording(NamedTuple):
+    """What the wording of a model's rules depends on.
+
+    Attributes:
+        base: The rules.
+        output: The position of the output whose conclusions are worded.
+        equations: Each rule's slopes and intercept for that output.
+        deviations: The standard deviation of each input.
+        mean_degrees: For each input, the mean degree of the rows in each of its sets.
+        units: The unit of each column that states one.
+        has_labels: Whether a person named the sets.
+        has_ranges: Whether the inputs' ranges are those of the training data.
+    """
+
+    base: RuleBase
+    output: int
+    equations: Tensor
+    deviations: Tensor
+    mean_degrees: list[list[float]]
+    units: dict[str, str]
+    has_labels: bool
+    has_ranges: bool
 
 
 def short(value: float) -> str:
@@ -38,76 +59,81 @@ def with_unit(name: str, units: dict[str, str]) -> str:
     return f"{name} [{unit}]" if (unit := unit_of(name, units)) else name
 
 
-def rule_in_words(why: "Explanation", number: int) -> tuple[str, str]:
+def rule_in_words(context: Wording, number: int) -> tuple[str, str]:
     """The IF part and the THEN part of a rule, each with its four weightiest clauses at most."""
-    return _condition(why, number), _conclusion(why, number)
+    return _condition(context, number), _conclusion(context, number)
 
 
-def owns_sets(why: "Explanation", column: int) -> bool:
+def owns_sets(base: RuleBase, column: int) -> bool:
     """Whether every rule has a set of its own on an input, as clustered rules do."""
-    own = all(rule.conditions[column] == k for k, rule in enumerate(why.base.rules, 1))
-    labels = [term.label for term in why.base.inputs[column].terms]
-    several = sum(bool(variable.terms) for variable in why.base.inputs) > 1
+    own = all(rule.conditions[column] == k for k, rule in enumerate(base.rules, 1))
+    labels = [term.label for term in base.inputs[column].terms]
+    several = sum(bool(variable.terms) for variable in base.inputs) > 1
     return own and (several or len(set(map(_word, labels))) < len(labels))
 
 
-def _condition(why: "Explanation", number: int) -> str:
-    rule, inputs = why.base.rules[number], why.base.inputs
+def _condition(context: Wording, number: int) -> str:
+    rule, inputs = context.base.rules[number], context.base.inputs
     named = [k for k, index in enumerate(rule.conditions) if index]
     hidden = len(named) - MOST_CLAUSES
     if hidden > 1 and not rule.is_or:
-        named = _most_telling(why, number, named)
+        named = _most_telling(context, number, named)
     clauses = []
     for k in named:
         index, variable = rule.conditions[k], inputs[k]
         label = variable.terms[abs(index) - 1].label
-        if owns_sets(why, k) and not why.parts.layer.vocabulary:
-            label = f"{_word(label)} ({_about(why, variable, variable.centers()[index - 1])})"
+        if owns_sets(context.base, k) and not context.has_labels:
+            label = f"{_word(label)} ({_about(context, variable, variable.centers()[index - 1])})"
         clauses.append(f"{variable.name} is {'NOT ' * (index < 0)}{label}")
     more = [f"{hidden} weaker conditions"] * (hidden > 1 and not rule.is_or)
     return (" OR " if rule.is_or else " AND ").join(clauses + more) or "always"
 
 
-def _most_telling(why: "Explanation", number: int, named: list[int]) -> list[int]:
+def _most_telling(context: Wording, number: int, named: list[int]) -> list[int]:
     """The conditions that most rows fail, with one lag of each column before a second of any."""
-    conditions = why.base.rules[number].conditions
+    conditions = context.base.rules[number].conditions
 
     def usual_degree(k: int) -> float:
-        degree = why.mean_degrees[k][abs(conditions[k]) - 1]
+        degree = context.mean_degrees[k][abs(conditions[k]) - 1]
         return degree if conditions[k] > 0 else 1 - degree
 
     seen, repeats = Counter[str](), {}
     for k in sorted(named, key=usual_degree):
-        column = why.base.inputs[k].name.rsplit("(", 1)[0]
+        column = context.base.inputs[k].name.rsplit("(", 1)[0]
         repeats[k] = seen[column]
         seen[column] += 1
     return sorted(sorted(repeats, key=repeats.__getitem__)[:MOST_CLAUSES])
 
 
-def _conclusion(why: "Explanation", number: int) -> str:
-    rule, variable = why.base.rules[number], why.base.outputs[why.output]
-    index, row = rule.conclusions[why.output], torch.tensor(why.equations.iloc[number].to_numpy())
+def _conclusion(context: Wording, number: int) -> str:
+    rule, variable = context.base.rules[number], context.base.outputs[context.output]
+    index, row = rule.conclusions[context.output], context.equations[number].clone()
     weight = f" WITH {short(rule.weight)}" * (rule.weight != 1)
     if not index:
         return f"nothing of {variable.name}"
-    if not why.base.is_sugeno:
+    if variable.has_sets:
         label = variable.terms[abs(index) - 1].label
-        said = f"NOT {label}" if index < 0 else f"{label} ({_about(why, variable, float(row[-1]))})"
+        said = (
+            f"NOT {label}"
+            if index < 0
+            else f"{label} ({_about(context, variable, float(row[-1]))})"
+        )
         return f"{variable.name} is {said}{weight}"
-    effects = (row[:-1] * why.deviations).abs()
+    effects = (row[:-1] * context.deviations).abs()
     hidden = int((effects > 0).sum()) - MOST_CLAUSES
     if hidden > 1:
         row[effects.argsort(descending=True)[MOST_CLAUSES:]] = 0
+    names = [each.name for each in context.base.inputs]
     more = f" + {hidden} smaller terms" * (hidden > 1)
-    return f"{variable.name} = {equation(row.tolist(), why.input_names, short)}{more}{weight}"
+    return f"{variable.name} = {equation(row.tolist(), names, short)}{more}{weight}"
 
 
 def _word(label: str) -> str:
     return re.sub(r" \d+$", "", label)
 
 
-def _about(why: "Explanation", variable: Variable, value: float) -> str:
+def _about(context: Wording, variable: Variable, value: float) -> str:
     """A set's center. One that lies beyond the data is typical of their end."""
-    if variable in why.base.inputs and why.parts.ranges is not None:
+    if variable in context.base.inputs and context.has_ranges:
         value = min(max(value, variable.range[0]), variable.range[1])
-    return f"about {short(value)} {unit_of(variable.name, why.units)}".rstrip()
+    return f"about {short(value)} {unit_of(variable.name, context.units)}".rstrip()

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from nfs_torch.fuzzy import FIS, TSK, Grid, Mamdani, RuleTable, Scatter
+from nfs_torch.fuzzy import Grid, RuleTable, Scatter
 from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped
+from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.model.heads import Head
-from nfs_torch.rules.anatomy import Anatomy
 from nfs_torch.rules.labels import placed_labels, ranked_labels
 from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
 from nfs_torch.rules.terms import EQUATION, Term, sets_of, terms_of
@@ -28,7 +28,7 @@ def describe(model: Any) -> RuleBase:
         >>> [term.label for term in describe(Mamdani(2, n_sets=3)).inputs[0].terms]
         ['low', 'medium', 'high']
     """
-    parts = model if isinstance(model, Anatomy) else Anatomy.of(model)
+    parts = as_fuzzy_model(model)
     base, kept = _describe_layer(parts.layer), parts.point_outputs
     if parts.scaling is not None and parts.head is not None:
         rules = [replace(r, conclusions=tuple(r.conclusions[k] for k in kept)) for r in base.rules]
@@ -56,7 +56,7 @@ def describe(model: Any) -> RuleBase:
     return replace(base, inputs=inputs, outputs=_with(base.outputs, "name", names))
 
 
-def describe_exactly(parts: Anatomy, target: str) -> RuleBase:
+def describe_exactly(parts: FittedModel, target: str) -> RuleBase:
     """As :func:`describe`, but refuse a model of which ``target`` would hold only a part."""
     if parts.head is not None and type(parts.head) is not Head:
         kind = type(parts.head).__name__
@@ -130,31 +130,14 @@ def _if_parts(antecedent: Any) -> tuple[list[Variable], list[list[int]], Any]:
 
 def _then_parts(layer: Any) -> tuple[list[Variable], list[list[int]], dict[str, Any]]:
     """The outputs, each rule's conclusions, and the operators."""
-    settings: dict[str, Any]
-    if isinstance(layer, TSK):
-        groups = list(map(_equations, layer.consequent.coefficients.unbind(1)))
-        ranges = [_STANDARD_RANGE] * layer.out_features
-        conclusions = [[k + 1] * layer.out_features for k in range(layer.n_rules)]
-        settings = {"defuzzifier": "wtaver"}
-    elif isinstance(layer, Mamdani | FIS):
-        ranges, conclusions = layer.output_range.tolist(), layer.conclusions.tolist()
-        settings = {"defuzzifier": layer.defuzzifier, "aggregation": layer.aggregation}
-        if isinstance(layer, Mamdani):
-            groups = list(map(_ranked, terms_of(layer.output_sets)))
-            settings |= {"points": layer.points, "quadrature": layer.quadrature}
-        else:
-            listed = _equations if layer.is_sugeno else lambda sets: _ranked(terms_of(sets)[0])
-            groups = list(map(listed, layer.consequents))
-            settings |= {
-                "implication": layer.implication,
-                "quadrature": "sum",
-                "fallback": "middle",
-            }
-    else:
-        raise ValueError(f"a {type(layer).__name__} layer has no written form")
+    terms, conclusions, ends, operators = layer.describe()
+    groups: list[tuple[Term, ...]] = []
+    for part in terms:
+        groups += [_equations(part)] if torch.is_tensor(part) else map(_ranked, terms_of(part))
+    ranges = [_STANDARD_RANGE] * len(groups) if ends is None else ends.tolist()
     each = enumerate(zip(ranges, groups, strict=True), 1)
-    outputs = [Variable(f"y{k}", (ends[0], ends[1]), terms) for k, (ends, terms) in each]
-    return outputs, conclusions, settings
+    outputs = [Variable(f"y{k}", (low, high), terms) for k, ((low, high), terms) in each]
+    return outputs, conclusions.tolist(), dict(operators)
 
 
 def _equations(table: torch.Tensor) -> tuple[Term, ...]:

@@ -38,7 +38,7 @@ def with_rules(base: RuleBase, rules: Sequence[Rule]) -> RuleBase:
     """The system with these rules only, and without input sets or equations that none uses."""
     inputs, given = _used(base.inputs, [rule.conditions for rule in rules])
     outputs, then = base.outputs, [rule.conclusions for rule in rules]
-    if base.is_sugeno:
+    if not outputs[0].has_sets:
         outputs, then = _used(outputs, then)
     each = zip(rules, given, then, strict=True)
     rules = tuple(replace(rule, conditions=a, conclusions=b) for rule, a, b in each)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from nfs_torch.fuzzy.antecedents.focus import unwarped, warped
 from nfs_torch.fuzzy.fis import POINTS, SUGENO
-from nfs_torch.rules.terms import EQUATION, Term, sets_of
+from nfs_torch.fuzzy.system import centroids
+from nfs_torch.rules.terms import Term, sets_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Variable:
     range: tuple[float, float]
     terms: tuple[Term, ...] = ()
     warp: tuple[float, ...] | None = None
+
+    @property
+    def has_sets(self) -> bool:
+        """Whether its terms are fuzzy sets, rather than equations or none at all."""
+        return bool(self.terms) and not self.terms[0].is_equation
 
     @torch.no_grad()
     def degrees(self, values: Tensor) -> Tensor:
@@ -48,7 +54,7 @@ class Variable:
             origin, curvature, gain, level = self.warp
             warp = origin * scale + shift, curvature / scale, gain / scale, level
             return replace(moved, warp=warp)
-        terms = (t if t.shape == EQUATION else t.mapped(scale, shift) for t in self.terms)
+        terms = (t if t.is_equation else t.mapped(scale, shift) for t in self.terms)
         return replace(moved, terms=tuple(terms))
 
     @property
@@ -107,11 +113,8 @@ class RuleBase:
             return replace(term, parameters=(*slopes, gain * intercept + level - moved))
 
         def output(variable: Variable, pair: tuple[float, float]) -> Variable:
-            if self.is_sugeno:
-                variable = replace(
-                    variable, terms=tuple(equation(t, *pair) for t in variable.terms)
-                )
-            return variable.mapped(*pair)
+            terms = (equation(t, *pair) if t.is_equation else t for t in variable.terms)
+            return replace(variable, terms=tuple(terms)).mapped(*pair)
 
         fallback = self.fallback
         if not isinstance(fallback, str):
@@ -123,23 +126,19 @@ class RuleBase:
             fallback=fallback,
         )
 
-    def sampled(self, output: int) -> tuple[Tensor, Tensor]:
-        """The area and the centroid of each of an output's sets, by the system's quadrature."""
+    def centroids(self, output: int) -> Tensor:
+        """The centroid of each of an output's sets, by the system's quadrature."""
         variable = self.outputs[output]
-        points = torch.linspace(*variable.range, self.points, dtype=torch.float64)
-        degrees = variable.degrees(points)
-        if self.quadrature == "trapezoid":
-            degrees[:, [0, -1]] /= 2
-        areas = degrees.sum(1)
-        return areas, torch.where(areas > 0, degrees @ points / areas, points.mean())
+        ends = torch.tensor([variable.range], dtype=torch.float64)
+        return centroids(sets_of(variable.terms), ends, self.points, self.quadrature)[0].detach()
 
     def equations(self, output: int) -> Tensor:
         """Each rule's slopes and intercept; for a Mamdani rule, the centroid of its set."""
         width, terms = len(self.inputs) + 1, self.outputs[output].terms
         table = torch.zeros(len(terms) + 1, width, dtype=torch.float64)
-        if self.is_sugeno:
+        if terms[0].is_equation:
             for row, term in zip(table[1:], terms, strict=True):
                 row[width - len(term.parameters) :] = row.new_tensor(term.parameters)
         else:
-            table[1:, -1] = self.sampled(output)[1]
+            table[1:, -1] = self.centroids(output)
         return table[[abs(rule.conclusions[output]) for rule in self.rules]]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
-from nfs_torch.rules.terms import EQUATION
 
 
 def sentence(base: RuleBase, rule: Rule, number: Callable[[float], str] = repr) -> str:
@@ -12,7 +11,7 @@ def sentence(base: RuleBase, rule: Rule, number: Callable[[float], str] = repr) 
 
     def clause(variable: Variable, index: int) -> str:
         term = variable.terms[abs(index) - 1]
-        if term.shape == EQUATION:
+        if term.is_equation:
             return f"{variable.name} = {equation(term.parameters, names, number)}"
         return f"{variable.name} is {'NOT ' * (index < 0)}{term.label}"
 

@@ -11,22 +11,6 @@ from nfs_torch.fuzzy import MEMBERSHIPS, Membership, Mixed
 
 EQUATION = "equation"
 
-# One letter for each parameter: a position, a width, a slope, or an exponent, which has no unit.
-KINDS = {
-    "gaussian": "pw",
-    "gaussian2": "ppww",
-    "bell": "pwe",
-    "sigmoid": "ps",
-    "sigmoid_difference": "ppss",
-    "sigmoid_product": "ppss",
-    "triangular": "ppp",
-    "trapezoidal": "pppp",
-    "s": "pp",
-    "z": "pp",
-    "pi": "pppp",
-}
-_SHAPES = {family: shape for shape, family in MEMBERSHIPS.items()}
-
 
 @dataclass(frozen=True)
 class Term:
@@ -45,7 +29,7 @@ class Term:
 
     def checked(self) -> Self:
         """The set itself, or a ``ValueError`` if its parameters describe none."""
-        if len(self.parameters) != (count := len(KINDS[self.shape])):
+        if len(self.parameters) != (count := len(self.kinds)):
             raise ValueError(f"a {self.shape} set takes {count} numbers")
         sets_of([self])
         return self
@@ -53,13 +37,23 @@ class Term:
     def mapped(self, scale: float, shift: float) -> Self:
         """The same set over ``scale * x + shift``, for a positive scale."""
         factors = {"p": scale, "w": scale, "s": 1 / scale, "e": 1.0}
-        each = zip(KINDS[self.shape], self.parameters, strict=True)
+        each = zip(self.kinds, self.parameters, strict=True)
         return replace(self, parameters=tuple(v * factors[k] + shift * (k == "p") for k, v in each))
+
+    @property
+    def is_equation(self) -> bool:
+        """Whether this is an equation rather than a set."""
+        return self.shape == EQUATION
+
+    @property
+    def kinds(self) -> str:
+        """The family's ``parameter_kinds``; empty for an equation."""
+        return "" if self.is_equation else MEMBERSHIPS[self.shape].parameter_kinds
 
     @property
     def is_cornered(self) -> bool:
         """Whether the parameters are corners, of which the outer two may be infinite."""
-        return set(KINDS.get(self.shape, "")) == {"p"}
+        return set(self.kinds) == {"p"}
 
 
 def terms_of(sets: Membership) -> list[list[Term]]:
@@ -67,12 +61,15 @@ def terms_of(sets: Membership) -> list[list[Term]]:
     if isinstance(sets, Mixed):
         rows = zip(*map(terms_of, sets.parts), strict=True)
         return [[term for part in row for term in part] for row in rows]
-    if type(sets) not in _SHAPES:
-        raise ValueError(f"sets of the family {type(sets).__name__} have no written form")
-    count = sets.extent()[0].shape[-1]
-    shape = -1, count, len(KINDS[_SHAPES[type(sets)]]) // len(sets.arguments)
+    name = next((name for name, family in MEMBERSHIPS.items() if family is type(sets)), None)
+    if name is None or not sets.parameter_kinds:
+        raise ValueError(
+            f"sets of the family {type(sets).__name__} have no written form; register the class, "
+            "and give it parameter_kinds"
+        )
+    shape = -1, sets.extent()[0].shape[-1], len(sets.parameter_kinds) // len(sets.arguments)
     table = torch.cat([value.detach().reshape(shape) for value in sets.spec().values()], -1)
-    return [[Term("", _SHAPES[type(sets)], tuple(each)) for each in row] for row in table.tolist()]
+    return [[Term("", name, tuple(each)) for each in row] for row in table.tolist()]
 
 
 def sets_of(terms: Sequence[Term], rows: int | None = None) -> Membership:

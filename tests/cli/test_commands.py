@@ -10,7 +10,8 @@ import pytest
 import yaml
 
 import nfs_torch as nfs
-from nfs_torch.cli import COMMANDS, main, presets, settings
+from nfs_torch import presets
+from nfs_torch.cli import COMMANDS, main, settings
 from nfs_torch.cli.arguments import add_fitting_arguments
 from nfs_torch.cli.run_folder import RUN_FILES
 

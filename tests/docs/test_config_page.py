@@ -9,10 +9,10 @@ import yaml
 
 from nfs_torch.cli import COMMANDS
 from nfs_torch.cli.arguments import ARGUMENTS
-from nfs_torch.cli.presets import CONF, GROUPS, options
 from nfs_torch.cli.settings import Request
 from nfs_torch.cli.source import READ_OPTIONS, Source
 from nfs_torch.data import RECORDS
+from nfs_torch.presets import CONF, GROUPS, options
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "config.md").read_text()

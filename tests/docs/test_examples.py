@@ -18,8 +18,8 @@ import pandas as pd
 import pytest
 from matplotlib.backend_bases import FigureCanvasBase
 
-from nfs_torch import cli, fuzzy, load_record
-from nfs_torch.cli import presets, settings
+from nfs_torch import cli, fuzzy, load_record, presets
+from nfs_torch.cli import settings
 from nfs_torch.features import steps
 from nfs_torch.learning import SWARMS
 

@@ -6,6 +6,7 @@ import pytest
 
 import nfs_torch as nfs
 from nfs_torch import Forecaster, benchmark
+from nfs_torch.estimators.stacks import Stack
 
 
 def models():
@@ -66,15 +67,15 @@ def test_failure_is_reported_and_the_rest_go_on(record):
 
 
 def test_killed_benchmark_resumes_without_redoing_work(results, record, tmp_path, monkeypatch):
-    fits, fit = [], Forecaster.fit
+    fits, train = [], Stack.train
 
-    def counted(self, *arguments, **options):
-        fits.append(self)
+    def counted(stack):
+        fits.extend(type(fit.estimator).__name__ for fit in stack.fits)
         if len(fits) == 4:
             raise KeyboardInterrupt
-        return fit(self, *arguments, **options)
+        train(stack)
 
-    monkeypatch.setattr(Forecaster, "fit", counted)
+    monkeypatch.setattr(Stack, "train", counted)
     with pytest.raises(KeyboardInterrupt):
         benchmark(models(), record, 2, folder=tmp_path)
     resumed = benchmark(models(), record, 2, folder=tmp_path)

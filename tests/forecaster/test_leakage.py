@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from nfs_torch import Forecaster, LinearRegressor, TSKRegressor
-from nfs_torch.cli.presets import CONF, options
 from nfs_torch.cli.settings import Request, build
 from nfs_torch.cli.source import Source
+from nfs_torch.presets import CONF, options
 
 FEATURES = [{"features": name} for name in options("features")]
 STEPS = FEATURES + [{"select": name} for name in options("select")]

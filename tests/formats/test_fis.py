@@ -10,8 +10,15 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nfs_torch import ANFISRegressor, Mamdani, MamdaniRegressor, TSKRegressor
-from nfs_torch.formats import load_model, read_fis, read_rules, save_model, write_fis, write_rules
+from nfs_torch import (
+    ANFISRegressor,
+    Mamdani,
+    MamdaniRegressor,
+    TSKRegressor,
+    load_model,
+    save_model,
+)
+from nfs_torch.formats import read_fis, read_rules, write_fis, write_rules
 
 TIPPER = """\
 [System]

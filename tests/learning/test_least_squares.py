@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nfs_torch import ANFIS, TSK, ANFISRegressor, Hybrid, TSKRegressor, grid_rules
-from nfs_torch.learning import ridge as ridge_module
+from nfs_torch.learning.solvers import ridge as ridge_module
 from nfs_torch.learning.solvers.least_squares import ConsequentFit, LinearFit
 from nfs_torch.learning.solvers.normal_equations import normal_equations
 from nfs_torch.learning.solvers.ridge import choose_ridge

@@ -4,7 +4,7 @@ import torch
 from nfs_torch.fuzzy import Grid
 from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped, warped
 from nfs_torch.learning import cluster_rules, grid_rules
-from nfs_torch.learning.structure.antecedents import focused, forward_selection
+from nfs_torch.learning.structure.antecedents import View, forward_selection
 from nfs_torch.learning.structure.clustering import CLUSTERINGS, c_means_log_memberships
 
 BLOBS = torch.tensor([[0.0, 0.0], [0.0, 10.0], [10.0, 5.0]], dtype=torch.float64)
@@ -20,7 +20,7 @@ def blobs():
 
 def test_a_row_on_a_c_means_center_belongs_to_it_alone():
     rows = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
-    degrees = c_means_log_memberships(rows, torch.tensor([[0.0], [3.0]], dtype=torch.float64))
+    degrees = c_means_log_memberships((torch.tensor([[0.0], [3.0]]) - rows.mT).square())
     assert degrees.exp().mT.tolist() == [pytest.approx([1, 0]), pytest.approx([0.8, 0.2])]
 
 
@@ -73,7 +73,8 @@ def test_forward_selection_skips_a_copy_of_a_chosen_input():
 def test_only_skewed_inputs_are_warped():
     x = noise(2000, 2)
     x[:, 1] = x[:, 1].exp()
-    focus = focused(lambda seen, chosen: cluster_rules(seen, 2), x, x[:, :1], None, warp=True)
+    view = View.fit(x, x[:, :1], None, warp=True)
+    focus = view.around(cluster_rules(view.seen(x), 2))
     assert isinstance(focus, Focus)
     seen = warped(x.mT, focus.warp)
     assert torch.corrcoef(torch.stack([seen[0], x[:, 0]]))[0, 1] == pytest.approx(1)

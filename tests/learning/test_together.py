@@ -19,21 +19,12 @@ from nfs_torch import (
     TSKRegressor,
 )
 from nfs_torch.estimators.together import fit_together
-from nfs_torch.learning import jobs
 
 
 def data(seed, rows=160, inputs=3):
     rng = np.random.default_rng(seed)
     x = rng.random((rows, inputs))
     return x, 3 + 2 * x[:, 0] + np.sin(7 * x[:, 0]) * x[:, 1] + rng.normal(0, 0.2, rows)
-
-
-@pytest.fixture
-def stacks(monkeypatch):
-    """The size of each stack that ran to its end."""
-    sizes, run = [], jobs._run_stack
-    monkeypatch.setattr(jobs, "_run_stack", lambda each: (run(each), sizes.append(len(each)))[0])
-    return sizes
 
 
 CASES = {

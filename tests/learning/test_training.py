@@ -91,7 +91,7 @@ def test_patience_ends_the_run_and_a_late_gain_is_ignored():
     finished = []
     for loss in (2.0, torch.nan, 2.5, 1.0):
         stopping.update(torch.tensor(loss))
-        finished.append(stopping.finished())
+        finished.append(not stopping.running())
     assert finished == [False, False, True, True]
     assert (stopping.best_epoch, stopping.best_loss) == (1, 2)
 

@@ -36,7 +36,9 @@ def test_run_folder_serves_every_command(tmp_path, monkeypatch):
     for words in ["explain run", "update run --data fulda", "export run --format onnx"]:
         assert main(words.split()) == 0
     assert main(["train", "--config", "run/config.yaml", "--out", "again"]) == 0
-    for folder in ("run", "again"):
-        assert main(["predict", folder, "--data", "fulda", "--out", "forecast.csv"]) == 0
-        latest = pd.read_csv("forecast.csv")["simulated"].tail(2).tolist()
-        assert latest == pytest.approx([27.9394, 27.4614], abs=1e-3)
+    assert main(["predict", "run", "--data", "fulda", "--out", "forecast.csv"]) == 0
+    latest = pd.read_csv("forecast.csv")["simulated"].tail(2).tolist()
+    assert latest == pytest.approx([27.9394, 27.4614], abs=1e-3)
+    # K-means starts elsewhere than in version 0.1.0, so training again repeats only the skill.
+    stored, again = (nfs.Forecaster.load(run).score("fulda")["nse"] for run in ("run", "again"))
+    assert again.tolist() == pytest.approx(stored.tolist(), abs=0.01)

@@ -16,8 +16,7 @@ from nfs_torch.cli import main
 from nfs_torch.cli.settings import Request, build
 from nfs_torch.cli.source import Source
 from nfs_torch.cli.sweep_space import Space
-from nfs_torch.evaluation import sweep_work
-from nfs_torch.learning import SWARMS, jobs
+from nfs_torch.learning import SWARMS
 
 QUICK = ["max_epochs=4", "lags=2", "device=cpu"]
 GRID = ["model.n_rules=2,3", "learner.lr=0.01,0.2", "seed=0,1"]
@@ -69,12 +68,10 @@ def test_the_winner_validates_best_and_equals_a_plain_run(grid, flags, tmp_path)
 
 
 @pytest.mark.usefixtures("no_report")
-def test_catchments_and_folds_train_as_stacks(flags, tmp_path, monkeypatch):
+def test_catchments_and_folds_train_as_stacks(flags, tmp_path, stacks):
     frame = pd.read_csv(flags[1])
     gauges = [frame.assign(gauge=f"g{k}", flow=frame["flow"] ** (1 / k)) for k in (1, 2)]
     pd.concat(gauges).to_csv(tmp_path / "two.csv", index=False)
-    sizes, stacked = [], jobs._run_stack
-    monkeypatch.setattr(jobs, "_run_stack", lambda each: sizes.append(len(each)) or stacked(each))
     both = ["--data", str(tmp_path / "two.csv"), "--target", "flow", "--series", "gauge"]
     settings = (
         "scheme=rolling",
@@ -84,7 +81,7 @@ def test_catchments_and_folds_train_as_stacks(flags, tmp_path, monkeypatch):
         "model.warp=false",
     )
     metrics = run("sweep", both, tmp_path / "out", *settings)
-    assert sizes == [4, 4]
+    assert stacks == [8]
     assert len(metrics.dropna(subset="trial").groupby(["series", "fold", "learner.ridge"])) == 8
     assert yaml.safe_load((tmp_path / "out" / "config.yaml").read_text())["fold"] == 1
 
@@ -99,21 +96,20 @@ def test_models_mix_and_a_failure_is_listed(flags, tmp_path):
 
 
 @pytest.mark.usefixtures("no_report")
-def test_after_a_kill_nothing_is_lost_or_redone(grid, flags, tmp_path, monkeypatch):
+def test_after_a_kill_nothing_is_lost_or_redone(grid, flags, tmp_path, stacks):
     stalling = (
-        "import sys, time; from nfs_torch.cli import main, sweep;"
-        "sweep.say = lambda line: time.sleep(0 if line.startswith('0') else 100);"
+        "import sys, time; from nfs_torch.cli import main, run_folder;"
+        "from nfs_torch.evaluation import batches; batches._CPU_KINDS = 1;"
+        "run_folder.say = lambda line: time.sleep(0 if 'models 1 to' in line else 100);"
         "main(sys.argv[1:])"
     )
     arguments = ["sweep", *flags, "--out", str(tmp_path), *QUICK, *GRID]
     with subprocess.Popen([sys.executable, "-c", stalling, *arguments]) as process:
-        while process.poll() is None and len(list(tmp_path.glob(".unfinished/*.parquet"))) < 4:
+        while process.poll() is None and not list(tmp_path.glob(".unfinished/*.batch")):
             time.sleep(0.1)
         process.send_signal(signal.SIGKILL)
-    fitted, fit = [], sweep_work.fit_together
-    monkeypatch.setattr(sweep_work, "fit_together", lambda f, **k: fitted.extend(f) or fit(f, **k))
     run("sweep", flags, tmp_path, *GRID)
-    assert [forecaster.model.n_rules for forecaster, _ in fitted] == [3] * 4
+    assert stacks == [4]
     assert_same_ranking(tmp_path, grid)
 
 

@@ -13,6 +13,7 @@ from nfs_torch.features.steps.select import Select
 from nfs_torch.features.steps.simple import Calendar, Jitter, Scale
 from nfs_torch.features.steps.wavelets import Denoise, Wavelet
 from nfs_torch.features.transforms import Transform
+from nfs_torch.registry import PARTS, register
 
 __all__ = [
     "EMD",
@@ -30,13 +31,13 @@ __all__ = [
     "as_steps",
 ]
 
-STEPS: dict[str, Callable[[], Step]] = {
-    **{kind.__name__.lower(): kind for kind in (Wavelet, Denoise, Jitter, EMD, PCA, SOM, Calendar)},
-    "modwt": partial(Wavelet, modwt=True),
-    "effective": partial(Wavelet, effective=0.1),
-    **{method: partial(Scale, method) for method in transforms.METHODS},
-    **{method: partial(Select, method) for method in selection.METHODS},
-}
+STEPS: dict[str, Callable[[], Step]] = PARTS["step"]
+register("modwt", partial(Wavelet, modwt=True))
+register("effective", partial(Wavelet, effective=0.1))
+for method in transforms.METHODS:
+    register(method, partial(Scale, method))
+for method in selection.METHODS:
+    register(method, partial(Select, method))
 
 
 def as_steps(steps: Any) -> list[Step]:

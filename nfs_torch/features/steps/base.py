@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -81,6 +81,7 @@ class Step:
         fitted: What :meth:`fit` learnt, as plain numbers and text for the model file.
     """
 
+    part_kind: ClassVar[str] = "step"
     fitted: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from nfs_torch.features.steps.base import ColumnStep, from_extra
+from nfs_torch.registry import register
 
 MAX_EMD_ROWS = 200_000
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class EMD(ColumnStep):
     """Splits columns into their last values of each mode, ``IMF1``, ..., and a ``residue``.

@@ -9,6 +9,7 @@ import pandas as pd
 
 from nfs_torch.features.correlations import principal_components, standardized
 from nfs_torch.features.steps.base import Input, Seen, Step, distinct, from_extra
+from nfs_torch.registry import register
 
 _MOST_NODES = 12
 
@@ -44,6 +45,7 @@ class _Mixing(Step):
         raise NotImplementedError
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class PCA(_Mixing):
     """Replaces columns by the principal components ``PC1``, ... of their standardised values.
@@ -64,6 +66,7 @@ class PCA(_Mixing):
         }
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class SOM(_Mixing):
     """Replaces gauges that behave alike by one column; see :func:`group_gauges`.

@@ -8,8 +8,10 @@ import pandas as pd
 
 from nfs_torch.features.selection import require_few, select
 from nfs_torch.features.steps.base import Input, Seen, Step
+from nfs_torch.registry import register
 
 
+@register(kind="component")
 @dataclass(frozen=True, kw_only=True)
 class Select(Step):
     """Keeps some of the lags; see :func:`~nfs_torch.features.selection.select`.

@@ -11,10 +11,12 @@ import torch
 from nfs_torch.features.samples import Samples, Windows
 from nfs_torch.features.steps.base import ColumnStep, Input, Seen, Step, distinct
 from nfs_torch.features.transforms import Transform
+from nfs_torch.registry import register
 
 MAX_COPIES = 100
 
 
+@register(kind="component")
 @dataclass(frozen=True, kw_only=True)
 class Scale(ColumnStep):
     """Changes the scale of inputs; see :class:`~nfs_torch.features.transforms.Transform`.
@@ -40,6 +42,7 @@ class Scale(ColumnStep):
         return [Transform(**learnt).forward(values)]
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Calendar(Step):
     """Adds the sine and cosine of the time of year, and of day where the step is shorter."""
@@ -70,6 +73,7 @@ def cycles(times: pd.Index) -> dict[str, np.ndarray]:
     return {"year": np.asarray(year), "day": np.asarray((times.hour + times.minute / 60) / 24)}
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Jitter(Step):
     """Adds noisy copies of the training samples (Nourani and Partoviyan, 2018).

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nfs_torch.features.steps.base import ColumnStep, Seen
+from nfs_torch.registry import register
 
 MAX_LEVELS = 12
 
@@ -64,6 +65,7 @@ class _Levels(ColumnStep):
         return seen.take([np.stack(parts, 1) for parts in each]).T
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Wavelet(_Levels):
     """Splits columns into details ``D1``, ``D2``, ... and an approximation; see :func:`decompose`.
@@ -112,6 +114,7 @@ class Wavelet(_Levels):
         return [values] * self.modwt + parts
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Denoise(_Levels):
     r"""Shrinks the Haar à-trous details toward zero, and adds the parts up again.

@@ -5,15 +5,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from nfs_torch.formats.fis.names import METHODS, OCTAVE_SYNONYMS, SHAPES
+from nfs_torch.formats.fis.names import METHODS, OCTAVE_SYNONYMS
 from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers
-from nfs_torch.fuzzy import FuzzySystem
+from nfs_torch.fuzzy import MEMBERSHIPS, FuzzySystem
 from nfs_torch.fuzzy.fis import SUGENO
 from nfs_torch.rules.building import build
 from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
-from nfs_torch.rules.terms import EQUATION, KINDS, Term
+from nfs_torch.rules.terms import EQUATION, Term
 
-_SHAPES = {name: (shape, order) for shape, (name, order) in SHAPES.items()}
 _RAMPS = ("linsmf", "linzmf")
 _TERM = re.compile(r"'(.*)' ?: ?'(\w*)' ?, ?\[(.*)\]")
 _RULE = re.compile(r"([^,(]*),([^,(]*)\(([^)]*)\) ?: ?(\S+)")
@@ -128,7 +127,8 @@ def _term(text: str, slopes: int | None) -> Term:
     if not (found := _TERM.fullmatch(text)):
         raise ValueError("expected a term such as 'dry':'trimf',[0 0 20]")
     label, kind = found[1], found[2].lower()
-    sizes = {name: len(order) for name, (_, order) in _SHAPES.items()} | dict.fromkeys(_RAMPS, 2)
+    sizes = {f.fis_name: len(f.fis_order) for f in MEMBERSHIPS.values() if f.fis_name}
+    sizes |= dict.fromkeys(_RAMPS, 2)
     if slopes is not None:
         sizes = {"constant": 1, "linear": slopes + 1}
     if kind not in sizes:
@@ -152,11 +152,12 @@ def _set(label: str, kind: str, values: tuple[float, ...]) -> Term:
         return Term(
             label, "triangular", (a, b, math.inf) if kind == "linsmf" else (-math.inf, a, b)
         )
-    shape, order = _SHAPES[kind]
+    shape, family = next(item for item in MEMBERSHIPS.items() if item[1].fis_name == kind)
+    order = family.fis_order
     if shape in ("s", "z") and values[0] > values[1]:
         values = (sum(values) / 2,) * 2
     ours = [values[order.index(k)] for k in range(len(order))]
-    each = zip(KINDS[shape], ours, strict=True)
+    each = zip(family.parameter_kinds, ours, strict=True)
     return Term(label, shape, tuple(abs(value) if k == "w" else value for k, value in each))
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
-from nfs_torch.formats.fis.names import METHODS, SHAPES
+from nfs_torch.formats.fis.names import METHODS
 from nfs_torch.formats.text_files import FilePath, write_whole
+from nfs_torch.fuzzy import MEMBERSHIPS
 from nfs_torch.fuzzy.fis import POINTS
-from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.model.fitted import as_fuzzy_model
 from nfs_torch.rules.describing import describe_exactly
 from nfs_torch.rules.rule_base import RuleBase, Variable
 from nfs_torch.rules.terms import EQUATION, Term
@@ -27,7 +28,7 @@ def write_fis(model: Any, path: FilePath) -> None:
     ``evalfis`` then gives the model's numbers for inputs within their ranges, before a forecaster's
     floor at zero. What the format cannot express raises a ``ValueError`` that names it.
     """
-    base = describe_exactly(Anatomy.of(model), "a .fis file")
+    base = describe_exactly(as_fuzzy_model(model), "a .fis file")
     write_whole(path, fis_text(_for_matlab(base)).encode())
 
 
@@ -90,7 +91,7 @@ def _mamdani_for_matlab(base: RuleBase) -> RuleBase:
     if operators == ("center_average", "sum"):  # a Sugeno system whose constants are the centroids
 
         def constants(k: int, output: Variable) -> Variable:
-            each = zip(output.terms, base.sampled(k)[1].tolist(), strict=True)
+            each = zip(output.terms, base.centroids(k).tolist(), strict=True)
             return replace(output, terms=tuple(Term(t.label, EQUATION, (c,)) for t, c in each))
 
         outputs = tuple(constants(*each) for each in enumerate(base.outputs))
@@ -155,8 +156,9 @@ def _term_text(term: Term, variable: Variable) -> str:
         left = (foot, start) if foot > -math.inf else (start - 2 * far, start - far)
         right = (end, toe) if toe < math.inf else (end + far, end + 2 * far)
         shape, values = "pi" if shape == "pi" else "trapezoidal", (*left, *right)
-    name, order = SHAPES[shape]
-    return f"'{name}',{_array([values[k] for k in order])}"
+    if (family := MEMBERSHIPS[shape]).fis_name is None:
+        raise _refusal(f"{shape} sets", "model.membership=gaussian")
+    return f"'{family.fis_name}',{_array([values[k] for k in family.fis_order])}"
 
 
 def identifiers(names: Sequence[str]) -> list[str]:

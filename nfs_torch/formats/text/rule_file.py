@@ -10,16 +10,16 @@ import torch
 from nfs_torch.checks import choose
 from nfs_torch.formats.text.grammar import parse_rule
 from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers, write_whole
-from nfs_torch.fuzzy import DEFUZZIFIERS, TNORMS, FuzzySystem, Triangular
+from nfs_torch.fuzzy import DEFUZZIFIERS, MEMBERSHIPS, TNORMS, FuzzySystem, Triangular
 from nfs_torch.fuzzy.fis import SUGENO
 from nfs_torch.fuzzy.memberships.placing import even_places
 from nfs_torch.fuzzy.tnorms import TCONORMS
-from nfs_torch.rules.anatomy import Anatomy
+from nfs_torch.model.fitted import as_fuzzy_model
 from nfs_torch.rules.building import build, fits_own_layers
 from nfs_torch.rules.describing import describe_exactly
 from nfs_torch.rules.rule_base import RuleBase, Variable
 from nfs_torch.rules.sentences import sentence
-from nfs_torch.rules.terms import EQUATION, KINDS, Term, terms_of
+from nfs_torch.rules.terms import Term, terms_of
 
 _CHOICES: dict[str, Any] = {
     "tnorm": TNORMS,
@@ -43,7 +43,7 @@ def read_rules(path: FilePath, encoding: str = "utf-8") -> FuzzySystem:
 
 def write_rules(model: Any, path: FilePath) -> None:
     """Write the whole of a layer, an estimator or a forecaster as :func:`read_rules` takes it."""
-    base = describe_exactly(Anatomy.of(model), "a file of rules")
+    base = describe_exactly(as_fuzzy_model(model), "a file of rules")
     usual = RuleBase((), (), ())
     lines = []
     for key in _SETTINGS:
@@ -54,7 +54,7 @@ def write_rules(model: Any, path: FilePath) -> None:
         for variable in variables:
             low, high = map(_number, variable.range)
             lines += ["", f"{kind} {variable.name} from {low} to {high}"]
-            sets = (term for term in variable.terms if term.shape != EQUATION)
+            sets = (term for term in variable.terms if not term.is_equation)
             lines += [f"    {t.label} = {t.shape} {_listed(t.parameters)}" for t in sets]
     lines += ["", *(sentence(base, rule, _number) for rule in base.rules)]
     write_whole(path, ("\n".join(lines) + "\n").encode())
@@ -138,7 +138,7 @@ def _variable(kind: str, name: str, start: str, end: str, labels: str | None) ->
 
 def _with_set(variable: Variable, label: str, text: str) -> Variable:
     shape, _, values = text.lower().partition(" ")
-    choose("shape", shape, KINDS)
+    choose("shape", shape, MEMBERSHIPS)
     return _with_term(variable, Term(label, shape, numbers(values)).checked())
 
 

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from nfs_torch.fuzzy.antecedents.base import Antecedent
+from nfs_torch.registry import register
 
 
+@register
 class Focus(Antecedent):
     r"""Shows another antecedent the chosen inputs, each through an increasing function.
 
@@ -36,16 +38,26 @@ class Focus(Antecedent):
         super().__init__(inner.sets, inner.tnorm, in_features, inner.n_rules)
         del self.sets  # they belong to the inner antecedent
         self.inner = inner
-        self.chosen = [int(i) for i in chosen]
         self.may_be_silent, self.scratch = inner.may_be_silent, inner.scratch
         like = next(inner.parameters())
-        self.register_buffer("index", torch.tensor(self.chosen, device=like.device))
+        self.register_buffer("index", torch.tensor([int(i) for i in chosen], device=like.device))
         self.register_buffer("warp", None if warp is None else warp.detach().to(like, copy=True))
+
+    @property
+    def chosen(self) -> list[int]:
+        """The inputs that the rules look at. Each member of a stack may have a list of its own."""
+        return self.index.tolist()
+
+    def pick(self, x: Tensor) -> Tensor:
+        """The chosen inputs of ``(*, in_features, rows)``."""
+        if self.index.ndim == 1:
+            return x.index_select(-2, self.index)
+        index = self.index.unsqueeze(-1).expand(-1, -1, x.shape[-1])
+        return x.expand(len(index), -1, -1).gather(-2, index)
 
     def view(self, x: Tensor) -> Tensor:
         """What the inner antecedent sees of ``(*, in_features, rows)``."""
-        x = x.index_select(-2, self.index)
-        return x if self.warp is None else warped(x, self.warp)
+        return self.pick(x) if self.warp is None else warped(self.pick(x), self.warp)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.inner(self.view(x))
@@ -63,7 +75,7 @@ class Focus(Antecedent):
 def warped(x: Tensor, warp: Tensor) -> Tensor:
     """Apply :class:`Focus`'s function to ``(*, inputs, rows)``."""
     origin, curvature, gain, shift = warp.unsqueeze(-1).unbind(-3)
-    return torch.asinh(curvature * (x - origin)) * (gain / curvature) + shift
+    return torch.addcmul(shift, torch.asinh(curvature * (x - origin)), gain / curvature)
 
 
 def unwarped(u: Tensor, warp: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from nfs_torch.fuzzy.antecedents.table import RuleTable
 from nfs_torch.fuzzy.memberships.base import Membership
 from nfs_torch.fuzzy.numerics import LOG_SILENT, can_inspect
 from nfs_torch.fuzzy.tnorms import TNORMS
+from nfs_torch.registry import register
 
 MAX_GRID_RULES = 20_000
 
@@ -33,6 +34,7 @@ def grid_size(n_sets: Sequence[int]) -> int:
     return size
 
 
+@register
 class Grid(RuleTable):
     """The full grid of rules, in which the last input's set changes fastest.
 

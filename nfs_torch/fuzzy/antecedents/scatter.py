@@ -9,8 +9,10 @@ from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.memberships.base import Membership
 from nfs_torch.fuzzy.memberships.smooth import Gaussian
 from nfs_torch.fuzzy.tnorms import TNORMS
+from nfs_torch.registry import register
 
 
+@register
 class Scatter(Antecedent):
     r"""Rules placed freely in the input space, as clustering finds them.
 
@@ -42,11 +44,14 @@ class Scatter(Antecedent):
         sets: Any = self.sets
         centers = sets.centers.double()
         origin = centers.detach().mean(-2, keepdim=True)
+        if origin.ndim > x.ndim:  # A stack on shared rows needs one origin, and no diverged one.
+            origin = origin.nan_to_num(torch.inf)
+            origin = origin.gather(0, origin.abs().argmin(0, keepdim=True))[0]
         centers, x = centers - origin, x - origin.mT
         curvature = -0.5 * self.sharpness / sets.widths.double().square()
         pull = curvature * centers
-        quadratic = torch.cat([curvature, -2 * pull], -1) @ torch.cat([x * x, x], -2)
-        return quadratic + (pull * centers).sum(-1, keepdim=True)
+        weights = torch.cat([curvature, -2 * pull, (pull * centers).sum(-1, keepdim=True)], -1)
+        return weights @ torch.cat([x * x, x, torch.ones_like(x[..., :1, :])], -2)
 
     def closeness(self, x: Tensor) -> Tensor:
         return self._set_closeness(x.unsqueeze(-3)).sum(-2) * self.sharpness

@@ -11,8 +11,10 @@ from nfs_torch.fuzzy.antecedents.base import Antecedent
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, require
 from nfs_torch.fuzzy.numerics import LOG_ZERO, log_complement, safe_log, widened
 from nfs_torch.fuzzy.tnorms import TCONORMS, TNORMS
+from nfs_torch.registry import register
 
 
+@register
 class RuleTable(Antecedent):
     """An explicit list of rules, numbered as in MATLAB.
 

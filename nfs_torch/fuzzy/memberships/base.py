@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH, fast_exp, widened
+from nfs_torch.registry import register
 
 
 class Membership(nn.Module):
@@ -18,10 +19,29 @@ class Membership(nn.Module):
 
     Attributes:
         compact: Whether a degree can be exactly zero, so that no rule may fire.
+        arguments: The constructor's arguments, each of which is also an attribute.
+        parameter_kinds: How each number of a set follows a change of units, as one letter each: a
+            position (``p``), a width (``w``), a slope (``s``), or an exponent (``e``), which has
+            no unit. It defaults to ``p``, ``w`` and ``s`` for arguments that are called
+            ``centers``, ``widths`` and ``slopes``.
+        fis_name: The family's name in a ``.fis`` file, or ``None`` if MATLAB lacks it.
+        fis_order: Where each of MATLAB's parameters stands among the family's own.
     """
 
+    part_kind: ClassVar[str] = "membership"
     compact: bool = False
     arguments: ClassVar[tuple[str, ...]] = ()
+    parameter_kinds: ClassVar[str] = ""
+    fis_name: ClassVar[str | None] = None
+    fis_order: ClassVar[tuple[int, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.fis_name = vars(cls).get("fis_name")  # a subclass has a formula of its own
+        if "arguments" in vars(cls) and "parameter_kinds" not in vars(cls):
+            usual = {"centers": "p", "widths": "w", "slopes": "s"}
+            kinds = [usual.get(name, "") for name in cls.arguments]
+            cls.parameter_kinds = "".join(kinds) if all(kinds) else ""
 
     @classmethod
     def around(cls, centers: Tensor, half_widths: Tensor) -> Self:
@@ -48,6 +68,7 @@ class Membership(nn.Module):
         return {name: getattr(self, name) for name in self.arguments}
 
 
+@register(kind="component")
 class Mixed(Membership):
     """Several families side by side, joined along the last axis of their sets.
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from nfs_torch.fuzzy.derived import inverse_, row_sums, with_gradient
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, require
 from nfs_torch.fuzzy.numerics import MIN_WIDTH, safe_log, widened
+from nfs_torch.registry import register
 
 
 def _ramp(x: Tensor, start: Tensor, length: Any, left: Tensor, right: Tensor) -> tuple[Tensor, ...]:
@@ -125,6 +126,7 @@ class _Cornered(Membership):
         return self.start.unsqueeze(-1), length, *slopes.split(1, -1)
 
 
+@register("triangular")
 class Triangular(_Cornered):
     """Triangles with corners ``[foot, peak, foot]``.
 
@@ -134,6 +136,8 @@ class Triangular(_Cornered):
                 [0.0000, 0.4000, 1.0000]])
     """
 
+    parameter_kinds = "ppp"
+    fis_name, fis_order = "trimf", (0, 1, 2)
     _picks = (0, 1, 3)
     _template = (-2.0, 0.0, 2.0)
 
@@ -143,22 +147,31 @@ class Triangular(_Cornered):
         return foot, peak, peak, toe
 
 
+@register("trapezoidal")
 class Trapezoidal(_Cornered):
     """Trapezoids with corners ``[foot, top, top, foot]``."""
 
+    parameter_kinds = "pppp"
+    fis_name, fis_order = "trapmf", (0, 1, 2, 3)
     _picks = (0, 1, 2, 3)
     _template = (-1.7, -0.3, 0.3, 1.7)
 
 
+@register("pi")
 class PiShaped(Trapezoidal):
     """An S curve, a plateau and a Z curve, with corners ``[foot, top, top, foot]``."""
 
+    parameter_kinds = "pppp"
+    fis_name, fis_order = "pimf", (0, 1, 2, 3)
     _curved = True
 
 
+@register("s")
 class SShaped(_Cornered):
     """Curves that rise from 0 to 1 between the corners ``[foot, top]``."""
 
+    parameter_kinds = "pp"
+    fis_name, fis_order = "smf", (0, 1)
     _picks = (0, 1)
     _template = (-2.0, 0.0)
     _curved = True
@@ -172,9 +185,12 @@ class SShaped(_Cornered):
         """Leave the one flank as it is: opened, the set would be a constant."""
 
 
+@register("z")
 class ZShaped(SShaped):
     """Curves that fall from 1 to 0 between the corners ``[top, foot]``."""
 
+    parameter_kinds = "pp"
+    fis_name, fis_order = "zmf", (0, 1)
     _picks = (2, 3)
     _template = (0.0, 2.0)
 

@@ -7,22 +7,10 @@ import torch
 from torch import Tensor
 
 from nfs_torch.checks import choose, require_counts
-from nfs_torch.fuzzy.memberships import piecewise, smooth
 from nfs_torch.fuzzy.memberships.base import Membership, Mixed, require
+from nfs_torch.registry import PARTS
 
-MEMBERSHIPS: dict[str, type[Membership]] = {
-    "gaussian": smooth.Gaussian,
-    "gaussian2": smooth.TwoSidedGaussian,
-    "bell": smooth.Bell,
-    "sigmoid": smooth.Sigmoid,
-    "sigmoid_difference": smooth.SigmoidDifference,
-    "sigmoid_product": smooth.SigmoidProduct,
-    "triangular": piecewise.Triangular,
-    "trapezoidal": piecewise.Trapezoidal,
-    "s": piecewise.SShaped,
-    "z": piecewise.ZShaped,
-    "pi": piecewise.PiShaped,
-}
+MEMBERSHIPS: dict[str, type[Membership]] = PARTS["membership"]
 
 Shapes = str | Sequence[str]
 """The name of a family, or one name for each input."""

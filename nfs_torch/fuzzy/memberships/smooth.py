@@ -10,11 +10,13 @@ from torch.nn.functional import logsigmoid, softplus
 from nfs_torch.fuzzy.derived import inverse_, row_sums, with_gradient
 from nfs_torch.fuzzy.memberships.base import Membership, as_floats, log_parameter, positive
 from nfs_torch.fuzzy.numerics import MIN_LOG_WIDTH, MIN_WIDTH, safe_log, widened
+from nfs_torch.registry import register
 
 _HALF_WIDTH = math.sqrt(2 * math.log(2))  # of a unit Gaussian, at degree 0.5
 _STEEPNESS = 3.0  # slope times half-width of a sigmoid flank: degree 0.95 at the set's center
 
 
+@register("gaussian")
 class Gaussian(Membership):
     r"""Gaussian sets, :math:`\mu(x) = \exp(-(x - c)^2 / 2\sigma^2)`.
 
@@ -24,6 +26,8 @@ class Gaussian(Membership):
                 [0.6065]])
     """
 
+    parameter_kinds = "pw"
+    fis_name, fis_order = "gaussmf", (1, 0)
     arguments = ("centers", "widths")
 
     def __init__(self, centers: Any, widths: Any) -> None:
@@ -47,6 +51,7 @@ class Gaussian(Membership):
         return -0.5 * z * z
 
 
+@register("gaussian2")
 class TwoSidedGaussian(Membership):
     """A Gaussian flank below the first center, another above the second, and 1 between.
 
@@ -54,6 +59,8 @@ class TwoSidedGaussian(Membership):
     flanks multiply where the centers cross.
     """
 
+    parameter_kinds = "ppww"
+    fis_name, fis_order = "gauss2mf", (2, 0, 3, 1)
     arguments = ("centers", "widths")
 
     def __init__(self, centers: Any, widths: Any) -> None:
@@ -93,6 +100,7 @@ def _log_flank(x: Tensor, center: Tensor, scale: Tensor) -> Tensor:
     return ((x - center) * scale).relu_().square().mul_(-0.5)
 
 
+@register("bell")
 class Bell(Membership):
     r"""Generalised bells, :math:`\mu(x) = 1 / (1 + |(x - c)/a|^{2b})`.
 
@@ -102,6 +110,8 @@ class Bell(Membership):
         slopes: The positive exponents :math:`b`.
     """
 
+    parameter_kinds = "pwe"
+    fis_name, fis_order = "gbellmf", (1, 2, 0)
     arguments = ("centers", "widths", "slopes")
 
     def __init__(self, centers: Any, widths: Any, slopes: Any = 2.0) -> None:
@@ -148,9 +158,12 @@ def _log_bell(x: Tensor, center: Tensor, log_width: Tensor, power: Tensor) -> tu
     return softplus(logit, threshold=40).neg_(), logit  # half the cost of logsigmoid
 
 
+@register("sigmoid")
 class Sigmoid(Membership):
     r"""Sigmoids, :math:`\mu(x) = 1 / (1 + \exp(-a (x - c)))`, falling where :math:`a < 0`."""
 
+    parameter_kinds = "ps"
+    fis_name, fis_order = "sigmf", (1, 0)
     arguments = ("centers", "slopes")
 
     def __init__(self, centers: Any, slopes: Any) -> None:
@@ -193,9 +206,12 @@ class _SigmoidPair(Membership):
         return [slope * (x - center) for center, slope in flanks]
 
 
+@register("sigmoid_product")
 class SigmoidProduct(_SigmoidPair):
     """The product of two sigmoids. Centers and slopes end in an axis of two."""
 
+    parameter_kinds = "ppss"
+    fis_name, fis_order = "psigmf", (2, 0, 3, 1)
     _signs = (1.0, -1.0)
 
     def log_degree(self, x: Tensor) -> Tensor:
@@ -203,9 +219,12 @@ class SigmoidProduct(_SigmoidPair):
         return logsigmoid(u) + logsigmoid(v)
 
 
+@register("sigmoid_difference")
 class SigmoidDifference(_SigmoidPair):
     """The absolute difference of two sigmoids. Centers and slopes end in an axis of two."""
 
+    parameter_kinds = "ppss"
+    fis_name, fis_order = "dsigmf", (2, 0, 3, 1)
     compact = True  # zero where the two cross
     _signs = (1.0, 1.0)
 

@@ -66,7 +66,7 @@ class _Stacked(Candidates):
         if not self.solver:
             return layers(self.x)
         fit, ridge = self.solver
-        output = fit.fitted(layers.strength_factors(fit.linear.x), ridge)
+        output = fit.fitted(layers.strength_factors(fit.linear.train.x), ridge)
         if layers.fallback == "nearest":
             return output
         return output.where(layers.fired(self.x).unsqueeze(-1), layers.fallback)

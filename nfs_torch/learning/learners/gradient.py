@@ -1,97 +1,33 @@
 """Backpropagation through every parameter."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from nfs_torch.checks import choose, require_counts
+from nfs_torch.checks import require_counts
 from nfs_torch.features.samples import Samples
-from nfs_torch.learning.learner import Learner, Procedure, Seed
+from nfs_torch.learning.draws import KEY_RANGE, random_keys
+from nfs_torch.learning.learner import Learner
+from nfs_torch.learning.learners.optimizers import (
+    OptimizerChoice,
+    Stepper,
+    can_stack,
+    per_member,
+    seed_epoch,
+)
+from nfs_torch.learning.procedure import Procedure, Seed
 from nfs_torch.learning.ranks import RANKS
-from nfs_torch.model.losses import Loss, mse, unmasked_mse
+from nfs_torch.model.losses import WHOLE_RECORD, Loss, mse, unmasked_mse
+from nfs_torch.registry import register
 
-OptimizerChoice = str | Callable[..., torch.optim.Optimizer]
-
-_OPTIMIZERS = {
-    name.lower(): value
-    for name, value in vars(torch.optim).items()
-    if isinstance(value, type) and torch.optim.Optimizer in value.__mro__[1:]
-}
-
-STACKABLE = ("adadelta", "adagrad", "adam", "adamax", "adamw", "nadam", "radam", "rmsprop", "sgd")
-"""Optimisers that treat each number alone and step in proportion to ``lr``."""
+_WHOLE_RECORD_BATCH = 512  # rows, the fewest on which such a loss is estimated
 
 
-def make_optimizer(
-    choice: OptimizerChoice,
-    parameters: Iterable[Tensor],
-    lr: float | Sequence[float],
-    **options: Any,
-) -> torch.optim.Optimizer:
-    """A torch optimiser from its name, in any case, or from its class or a partial of that.
-
-    With a rate for each model of a stack, it steps at the least and lengthens the others' steps.
-    """
-    rates = torch.tensor(lr, dtype=torch.float64)
-    if not (rates.isfinite() & (rates > 0)).all():
-        raise ValueError(f"lr must be positive, got {lr!r}")
-    parameters = list(parameters)
-    build = choose("optimizer", choice.lower(), _OPTIMIZERS) if isinstance(choice, str) else choice
-    if build in (torch.optim.Adam, torch.optim.AdamW) and not any(p.is_meta for p in parameters):
-        options["fused"] = True
-    optimizer = build([{"params": parameters}], lr=float(rates.min()), **options)
-    if rates.ndim and parameters:
-        if str(choice).lower() not in STACKABLE or {len(p) for p in parameters} != {len(rates)}:
-            raise ValueError(f"several rates need a stack of as many models and one of {STACKABLE}")
-        _scale_steps(optimizer, parameters, (rates / rates.min()).to(parameters[0]))
-    return optimizer
-
-
-def _scale_steps(optimizer: torch.optim.Optimizer, parameters: list[Tensor], by: Tensor) -> None:
-    before: list[Tensor] = []
-
-    def remember(*_: Any) -> None:
-        before[:] = [p.detach().clone() for p in parameters]
-
-    def rescale(*_: Any) -> None:
-        for old, new in zip(before, parameters, strict=True):
-            torch.lerp(old, new.detach(), _per_model(by, old), out=new.detach())
-
-    optimizer.register_step_pre_hook(remember)
-    optimizer.register_step_post_hook(rescale)
-
-
-def _per_model(values: Tensor, like: Tensor) -> Tensor:
-    return values.view(-1, *[1] * (like.ndim - 1))
-
-
-def seed_epoch(seed: Seed, number: int, device: torch.device) -> None:
-    """Seed any dropout afresh, which makes a resumed run the same as an unbroken one."""
-    first = seed[0] if isinstance(seed, Sequence) else seed
-    value = int(first * 1_000_003 + number) % 2**32
-    torch.default_generator.manual_seed(value)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(value)
-
-
-def shuffled(rows: int, seeds: Tensor, number: int) -> Tensor:
-    """An order of the rows for each seed in epoch ``number``, ``(*seeds.shape, rows)``.
-
-    Sorting a hash gives a model the same batches alone, in a stack and on any device.
-    """
-
-    def mixed(keys: Tensor) -> Tensor:
-        for _ in range(2):
-            keys = (keys ^ (keys >> 16)) * 0x45D9F3B & 0xFFFFFFFF
-        return keys
-
-    start = mixed(mixed(seeds & 0xFFFFFFFF) + number).unsqueeze(-1)
-    return mixed(start + torch.arange(rows, device=seeds.device)).argsort()
-
-
+@register
 @dataclass(frozen=True)
 class Gradient(Learner):
     """Mini-batch training with any torch optimiser.
@@ -117,14 +53,48 @@ class Gradient(Learner):
     batch_size: int | None = 128
     weight_decay: float = 0.0
     clip: float | None = None
+    can_keep_order: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Seed
     ) -> Procedure:
         return _Descent(self, model, train, loss, seed)
 
+    def adapted(self, is_series: bool, loss: str) -> Self:
+        if loss not in WHOLE_RECORD or not self.batch_size:
+            return self
+        return replace(self, batch_size=max(self.batch_size, _WHOLE_RECORD_BATCH))
+
+    def step_work(self, model: nn.Module, rows: int) -> int:
+        return super().step_work(model, min(rows, self._batch_rows(rows)))
+
+    @property
+    def member_settings(self) -> tuple[str, ...]:
+        return ("lr",)
+
+    def shared_settings(self) -> Hashable | None:
+        return repr(replace(self, lr=0)) if can_stack(self.optimizer, self.lr) else None
+
+    def shared_layout(self, model: nn.Module, rows: int) -> Hashable:
+        return -(-rows // self._batch_rows(rows))  # the steps in an epoch
+
+    def _batch_rows(self, rows: int) -> int:
+        size = rows if self.batch_size is None else self.batch_size
+        require_counts(batch_size=size)
+        return size
+
+
+def shuffled(
+    rows: int, seeds: Tensor, number: Tensor | int, unused: Tensor | None = None
+) -> Tensor:
+    """An order of the rows for each seed in epoch ``number``, with the ``unused`` ones last."""
+    keys = random_keys(seeds, number, rows)
+    return (keys if unused is None else keys + KEY_RANGE * unused).argsort()
+
 
 class _Descent(Procedure):
+    can_shrink = True
+
     def __init__(
         self, settings: Gradient, model: nn.Module, train: Samples, loss: Loss, seed: Seed
     ) -> None:
@@ -135,38 +105,70 @@ class _Descent(Procedure):
         if self.clip is not None and not self.clip > 0:
             raise ValueError(f"clip must be positive, got {self.clip!r}")
         self.seeds = torch.tensor(seed, device=train.y.device)
-        self.size = train.rows if settings.batch_size is None else settings.batch_size
-        require_counts(batch_size=self.size)
+        self.number = self.seeds.new_zeros(())
+        self.steps = -(-train.rows // settings._batch_rows(train.rows))
+        self.is_padded = train.y.ndim == 3 and self.loss is not unmasked_mse
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         decay = {"weight_decay": settings.weight_decay} if settings.weight_decay else {}
-        self.optimizer = make_optimizer(settings.optimizer, self.parameters, settings.lr, **decay)
+        self.stepper = Stepper(settings.optimizer, self.parameters, settings.lr, **decay)
+        self.optimizer = self.stepper.optimizer
+
+    def keep(self, members: Tensor, train: Samples, validation: Samples) -> None:
+        self.stepper.keep(members)
+        self.train, self.seeds = train, self.seeds[members] if self.seeds.ndim else self.seeds
+
+    def repeated_work(self, number: int) -> Callable[[], None] | None:
+        self._begin(number)
+        return self._pass if self.stepper.can_replay else None
 
     def epoch(self, number: int) -> None:
+        self._begin(number)
+        self._pass()
+
+    def _begin(self, number: int) -> None:
         seed_epoch(self.seed, number, self.train.y.device)
-        rows = self.train.rows
-        if self.size >= rows:
-            self._step(self.train)
-            return
-        for batch in shuffled(rows, self.seeds, number).tensor_split(-(-rows // self.size), -1):
-            self._step(self.train.take(batch))
+        self.number.fill_(number)
 
-    def _step(self, batch: Samples) -> None:
-        def closure() -> Any:
-            for parameter in self.parameters:
-                parameter.grad = None
-            loss = self._own_loss(batch).sum()
-            if not loss.requires_grad:
-                raise ValueError(
-                    "the model's output has no gradient; the bisector and the maxima defuzzify "
-                    "for inference only, so train with the centroid"
-                )
-            loss.backward()
-            self.ranks.sum_gradients(self.parameters)
-            if self.clip is not None:
-                self._clip(self.clip)
-            return self.ranks.sum(loss.detach())
+    def _pass(self) -> None:
+        for batch in self._batches():
+            self.stepper.step(partial(self._backward, batch))
 
-        self.optimizer.step(closure)
+    def _batches(self) -> Iterator[Samples]:
+        train, rows = self.train, self.train.rows
+        if self.steps == 1:
+            yield train
+        elif not self.is_padded:
+            order = shuffled(rows, self.seeds, self.number)
+            yield from map(train.take, order.tensor_split(self.steps, -1))
+        else:
+            yield from self._padded_batches()
+
+    def _padded_batches(self) -> Iterator[Samples]:
+        """Each member's batches as it would cut them alone, filled up with missing targets."""
+        train, rows = self.train, self.train.rows
+        places = torch.arange(rows, device=train.y.device)
+        count = ((places + 1) * ~train.y.isnan().all(-1)).amax(-1, keepdim=True)
+        order = shuffled(rows, self.seeds, self.number, places >= count)
+        size, longer = count // self.steps, count % self.steps
+        places = places[: -(-rows // self.steps)]
+        for step in range(self.steps):
+            start = step * size + longer.clamp_max(step)
+            x, y = train.take(order.gather(-1, (start + places).clamp_max(rows - 1)))
+            beyond = places >= size + (longer > step)
+            yield Samples(x, y.masked_fill(beyond.unsqueeze(-1), torch.nan))
+
+    def _backward(self, batch: Samples) -> Tensor:
+        loss = self._own_loss(batch).sum()
+        if not loss.requires_grad:
+            raise ValueError(
+                "the model's output has no gradient; the bisector and the maxima defuzzify "
+                "for inference only, so train with the centroid"
+            )
+        loss.backward()
+        self.ranks.sum_gradients(self.parameters)
+        if self.clip is not None:
+            self._clip(self.clip)
+        return self.ranks.sum(loss.detach())
 
     def _own_loss(self, batch: Samples) -> Tensor:
         """This process's part of the batch's loss."""
@@ -186,4 +188,4 @@ class _Descent(Procedure):
             torch._foreach_mul_(gradients, factors[0])
             return
         for gradient in gradients:
-            gradient.mul_(_per_model(factors, gradient))
+            gradient.mul_(per_member(factors, gradient))

@@ -1,24 +1,32 @@
 """Jang's hybrid rule: least squares for the consequents, backpropagation for the rest."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.devices import device_of
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import rows_per_chunk
-from nfs_torch.learning.learner import History, Learner, Procedure, Seed, device_of, last_layer
-from nfs_torch.learning.learners.gradient import OptimizerChoice, make_optimizer, seed_epoch
+from nfs_torch.learning.learner import Learner, last_layer
+from nfs_torch.learning.learners.optimizers import OptimizerChoice, Stepper, can_stack, seed_epoch
+from nfs_torch.learning.procedure import History, Procedure, Seed
 from nfs_torch.learning.ranks import RANKS
-from nfs_torch.learning.solvers.least_squares import ConsequentFit, Scales
+from nfs_torch.learning.solvers.least_squares import ConsequentFit, Scales, count_unknowns
+from nfs_torch.learning.solvers.ridge import exact_rows
 from nfs_torch.model.losses import Loss
+from nfs_torch.registry import register
 
 _CHEAP_CHOICE = 400  # unknowns; choosing the ridge costs about fifteen solves
 
 
+@register
 @dataclass(frozen=True)
 class Hybrid(Learner):
     """Each epoch takes one full-batch step on the sets and then solves for the consequents.
@@ -66,8 +74,35 @@ class Hybrid(Learner):
             fit = ConsequentFit(layer, data, None, ridges["linear_ridge"], fit.variance_scales())
         fit.solve(ridges["ridge"])
 
+    def adapted(self, is_series: bool, loss: str) -> Self:
+        return replace(self, weighted=is_series) if self.weighted is None else self
+
+    @property
+    def member_settings(self) -> tuple[str, ...]:
+        return ("lr",) if isinstance(self.ridge, str) else ("lr", "ridge")
+
+    def shared_settings(self) -> tuple | None:
+        is_number = isinstance(self.ridge, Real) and 0 <= float(self.ridge) < math.inf
+        if not (can_stack(self.optimizer, self.lr) and (is_number or isinstance(self.ridge, str))):
+            return None
+        return type(self), is_number or self.ridge, self.optimizer, self.weighted
+
+    def shared_layout(self, model: nn.Module, rows: int) -> Hashable:
+        layer = _split(model)[1]  # With fewer rows than unknowns, the solve takes its dual form.
+        return rows < count_unknowns(layer), rows <= layer.in_features
+
+    def member_memory(self, model: Any, rows: int) -> int:
+        unknowns = count_unknowns(model)
+        terms = unknowns // model.n_rules
+        choice = min(rows, exact_rows(unknowns)) * (2 * unknowns + 150)  # of the ridge
+        products = rows * terms * terms // 2 + 6 * min(rows, unknowns) ** 2
+        return super().member_memory(model, rows) + choice + products
+
 
 class _Alternation(Procedure):
+    can_shrink = True
+    fit: ConsequentFit
+
     def __init__(
         self,
         settings: Hybrid,
@@ -76,62 +111,85 @@ class _Alternation(Procedure):
         validation: Samples | None,
         seed: Seed,
     ) -> None:
-        front, layer = _split(model)
+        self.model, self.seed, self.ranks = model, seed, RANKS.get()
+        self.front, self.layer = _split(model)
         self.fixed_ridge = as_ridge(settings.ridge, train.y.device)
-        self.model, self.front, self.layer, self.seed = model, front, layer, seed
-        self.train, self.validation = train.complete(), validation
-        solved = layer.consequent.coefficients
+        solved = self.layer.consequent.coefficients
         self.parameters = [p for p in model.parameters() if p.requires_grad and p is not solved]
-        self.optimizer = make_optimizer(settings.optimizer, self.parameters, settings.lr)
+        self.stepper = Stepper(settings.optimizer, self.parameters, settings.lr)
+        self.optimizer = self.stepper.optimizer
         self.front_learns = any(p.requires_grad for p in self.front.parameters())
-        width = (layer.antecedent.scratch + layer.in_features) * (layer.stack_size or 1)
+        self.train, self.validation = train.complete(), validation and validation.complete()
         self.scales: Scales | None = None
-        self.fit = self._prepare(None)
         if settings.weighted:
-            self.scales = self.fit.variance_scales()
-            self.fit = self._prepare(None)
-        self.ranks, self.count = RANKS.get(), self.train.rows * train.y.shape[-1]
-        own, size = self.ranks.share(self.train.rows), 4 * rows_per_chunk(train.y, width)
-        self.batches = self.train.take(own).batches(size)
-        self.batch_scales: Sequence[Tensor | None] = [None] * len(self.batches)
-        if self.scales:
-            self.batch_scales = self.scales[0][..., own].mT.to(train.y.dtype).split(size, -2)
-        ridge = self.fit.solve(self.fixed_ridge)
-        each = solved.shape[:-3]
-        self.ridge = ridge.expand(each).clone()
+            self.scales = self._fit(None).variance_scales()
+        self._use(self._fit(None))
+        self.ridge = self.fit.solve(self.fixed_ridge).expand(solved.shape[:-3]).clone()
         self.linear_ridge = self.fit.linear.ridge.clone()
 
     def choices(self) -> dict[str, Tensor]:
         return {"ridge": self.ridge, "linear_ridge": self.linear_ridge}
 
+    def keep(self, members: Tensor, train: Samples, validation: Samples) -> None:
+        self.stepper.keep(members)
+        if self.fixed_ridge is not None and self.fixed_ridge.ndim:
+            self.fixed_ridge = self.fixed_ridge[members]
+        if train.y.ndim == 3:
+            self.train = self.train.of_members(members)
+            self.validation = self.validation and self.validation.of_members(members)
+            if self.scales:
+                self.scales = self.scales[0][members], self.scales[1][members]  # type: ignore[index]
+            del self.fit, self.batches  # before their successors need the memory
+            self._use(self._fit(self.linear_ridge))
+
+    def repeated_work(self, number: int) -> Callable[[], None] | None:
+        is_usual = self.stepper.can_replay and not (self.front_learns or self._chooses(number))
+        return partial(self.epoch, number) if is_usual else None
+
     def epoch(self, number: int) -> None:
         if self.front_learns:
             seed_epoch(self.seed, number, self.train.y.device)
         if self.parameters:
-            self.optimizer.step(self._backward)
-        first = 4 if self.fit.unknowns <= _CHEAP_CHOICE else 64
-        choose = number >= first and number.bit_count() == 1 and number.bit_length() % 2 == 1
+            self.stepper.step(self._backward)
+        chooses = self._chooses(number)
         if self.front_learns:
-            self.fit = self._prepare(None if choose else self.linear_ridge)
+            self.fit = self._fit(None if chooses else self.linear_ridge)
             self.linear_ridge.copy_(self.fit.linear.ridge)
-        self.ridge.copy_(self.fit.solve(self.fixed_ridge if choose else self.ridge))
+        self.ridge.copy_(self.fit.solve(self.fixed_ridge if chooses else self.ridge))
 
-    def _prepare(self, linear_ridge: Tensor | None) -> ConsequentFit:
-        def encoded(samples: Samples) -> Samples:
-            return Samples(evaluate(self.front, samples.x, 2**20), samples.y)
+    def _chooses(self, number: int) -> bool:
+        """Whether the ridge is chosen anew in this epoch, which is then a power of four."""
+        first = 4 if self.fit.unknowns <= _CHEAP_CHOICE else 64
+        return number >= first and number.bit_count() == 1 and number.bit_length() % 2 == 1
 
-        held_out = encoded(self.validation) if self.validation and linear_ridge is None else None
-        return ConsequentFit.on(
-            self.layer, encoded(self.train), held_out, linear_ridge, self.scales
+    def _fit(self, linear_ridge: Tensor | None) -> ConsequentFit:
+        def encoded(samples: Samples) -> Any:
+            return evaluate(self.front, samples.x, 2**20), samples.y
+
+        validation = self.validation
+        is_needed = linear_ridge is None or not self.front_learns
+        held_out = encoded(validation) if validation and validation.rows and is_needed else None
+        return ConsequentFit(self.layer, encoded(self.train), held_out, linear_ridge, self.scales)
+
+    def _use(self, fit: ConsequentFit) -> None:
+        """Take a new solver, and cut the rows and their weights into batches for the gradient."""
+        self.fit, rows, (x, y) = fit, fit.linear.train, self.train
+        if not len(self.front) and y.dtype == rows.x.dtype:  # the layer reads rows last, too
+            self.train = Samples(x := rows.x.mT, y)
+        layer, own = self.layer, self.ranks.share(self.train.rows)
+        size = 4 * rows_per_chunk(
+            y, layer.antecedent.scratch * (layer.stack_size or 1) + layer.in_features
         )
+        # The root of each row's weight in the mean squared error.
+        scales = torch.as_tensor(rows.count * y.shape[-1], device=y.device).to(y.dtype).rsqrt()
+        scales = rows.scaled(scales[..., None, None]).mT.to(y.dtype).expand(*y.shape[:-1], 1)
+        batches = Samples(x, y.nan_to_num() if y.ndim == 3 else y).take(own).batches(size)
+        self.batches = list(zip(batches, scales[..., own, :].split(size, -2), strict=True))
 
     def _backward(self) -> Any:
-        for parameter in self.parameters:
-            parameter.grad = None
         total: Any = None
-        for batch, scales in zip(self.batches, self.batch_scales, strict=True):
-            errors = self.model(batch.x) - batch.y
-            loss = (errors if scales is None else errors * scales).square().sum() / self.count
+        for batch, scales in self.batches:
+            loss = ((self.model(batch.x) - batch.y) * scales).square().sum()
             loss.backward(inputs=self.parameters)
             total = loss.detach() if total is None else total + loss.detach()
         self.ranks.sum_gradients(self.parameters)

@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from nfs_torch.checks import require_counts
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy import Mamdani, RuleTable
-from nfs_torch.learning.learner import Learner, Procedure, last_layer
+from nfs_torch.learning.learner import Learner, last_layer
+from nfs_torch.learning.procedure import Procedure
 from nfs_torch.learning.rule_tuning import families, rule_table, shift_
 from nfs_torch.model.losses import Loss
+from nfs_torch.registry import register
 
 
+@register
 @dataclass(frozen=True)
 class Nefcon(Learner):
     r"""Moves a Mamdani layer's sets by the error alone, with no gradient (Nauck and Kruse, 1994).

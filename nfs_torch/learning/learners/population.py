@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,11 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.stacking import members_per_chunk
 from nfs_torch.fuzzy.system import FuzzySystem
-from nfs_torch.learning.learner import History, Learner, Procedure, Schedule
+from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.candidates import candidates_of
 from nfs_torch.learning.learners.gradient import Gradient
 from nfs_torch.learning.learners.hybrid import Hybrid, as_ridge
+from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.learning.solvers.least_squares import ConsequentFit
 from nfs_torch.learning.swarms import SWARMS
 from nfs_torch.model.losses import Loss, mse
@@ -61,35 +62,41 @@ class Population(Learner):
     reach: float | None = None
     polish: int = 0
     constants: Mapping[str, float] | None = None
+    trains_front: ClassVar[bool] = False
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int
     ) -> Procedure:
         return _Search(self, model, train, validation, loss, seed)
 
-    def fit(
+    def run(
         self,
         model: nn.Module,
-        train: tuple[Any, Tensor],
-        validation: tuple[Any, Tensor] | None = None,
-        loss: Loss = mse,
-        **schedule: Any,
+        train: Samples,
+        validation: Samples | None,
+        loss: Loss,
+        schedule: Schedule,
     ) -> History:
-        generations = self.generations
-        if generations is None:
-            generations = Schedule(**schedule).max_epochs
+        generations = schedule.max_epochs if self.generations is None else self.generations
         require_counts(generations=generations, **{"polish": self.polish} if self.polish else {})
-        whole_run = schedule | {"max_epochs": generations, "patience": generations}
+        whole_run = replace(schedule, max_epochs=generations, patience=generations)
         settled = replace(self, generations=generations)
-        history = Learner.fit(settled, model, train, validation, loss, **whole_run)
+        history = Learner.run(settled, model, train, validation, loss, whole_run)
         if self.polish:
             exact = self._solves(model) and loss is mse
             ridge = float(history.choices["ridge"]) if exact else 0
             finisher = Hybrid(0.01, ridge) if exact else Gradient(lr=0.002, batch_size=None)
             # Early stopping on the training rows keeps the best step when no others are held out.
-            brief = schedule | {"max_epochs": self.polish, "checkpoint": None}
-            finisher.fit(model, train, validation or train, loss, **brief)
+            brief = replace(schedule, max_epochs=self.polish, checkpoint=None)
+            finisher.run(model, train, validation or train, loss, brief)
         return history
+
+    def needs_squared_error(self, outputs_per_target: int) -> bool:
+        return outputs_per_target > 1
+
+    def step_work(self, model: nn.Module, rows: int) -> int:
+        require_counts(size=self.size)
+        return self.size * super().step_work(model, rows)
 
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
         if self._solves(model):
@@ -122,8 +129,8 @@ class _Search(Procedure):
         self.fit, self.ridges, self.is_watched = None, {}, validation is not None
         if settings._solves(model):
             self.searched.pop("consequent.coefficients", None)
-            self.train = train.complete()
-            self.fit = ConsequentFit.on(model, train, validation)
+            self.train, held_out = train.complete(), validation and validation.complete()
+            self.fit = ConsequentFit(model, self.train, held_out)
             ridge = self.fit.solve(as_ridge(settings.ridge, train.y.device))
             self.ridges = {"ridge": ridge.clone(), "linear_ridge": self.fit.linear.ridge}
             if settings.ridge == "auto" and self.is_watched:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from nfs_torch.checks import choose
 from nfs_torch.features.samples import Windows
+from nfs_torch.registry import register
 
 Change = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 """Maps the inputs now, one lag ago and two lags ago, and their training ranges, to K values."""
@@ -21,6 +22,7 @@ CHANGES: dict[str, Change] = {
 _CHUNK = 1024  # rows whose distances are held at once
 
 
+@register
 class BandSimilarity(nn.Module):
     r"""Predicts with the member that did best where the inputs changed as they do now.
 

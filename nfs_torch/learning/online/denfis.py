@@ -11,6 +11,7 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK, Triangular
 from nfs_torch.learning.online.layers import LEAST_WEIGHT, NearestRules
 from nfs_torch.learning.online.memory import EvolvingRules, as_rows, bounds, to_unit, with_one
+from nfs_torch.registry import register
 
 _TABLES = ("centers", "radii", "theta", "cov")
 _FIRST_ROWS = 30  # that the online mode fits at once
@@ -31,6 +32,7 @@ def ecm(x: np.ndarray, radius: float = 0.1) -> tuple[np.ndarray, np.ndarray]:
     return denfis.ecm(as_rows(x), float(radius))
 
 
+@register
 @dataclass(kw_only=True, eq=False)
 class DENFIS(EvolvingRules):
     """The rule base of :class:`~nfs_torch.DENFISRegressor`, with the published settings."""

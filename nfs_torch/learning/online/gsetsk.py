@@ -11,10 +11,12 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
 from nfs_torch.learning.online.memory import EvolvingRules, as_rows, shared_sets, with_one
+from nfs_torch.registry import register
 
 _TABLES = ("sets", "rules", "potential", "theta", "cov")
 
 
+@register
 @dataclass(kw_only=True, eq=False)
 class GSETSK(EvolvingRules):
     """The rule base of :class:`~nfs_torch.GSETSKRegressor`, with the published settings."""

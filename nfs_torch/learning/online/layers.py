@@ -1,21 +1,20 @@
 """The ordinary layers, carrying what their learner needs in order to go on."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from nfs_torch.fuzzy import TSK, Mamdani, Membership, Scatter
 from nfs_torch.fuzzy.numerics import LOG_ZERO
-
-if TYPE_CHECKING:
-    from nfs_torch.learning.online.memory import Memory
+from nfs_torch.registry import register
 
 LEAST_FIRING = 1e-4  # below this total, DENFIS weighs its nearest rules by distance
 LEAST_WEIGHT = 1e-3
 
 
+@register
 class NearestRules(Scatter):
     r"""DENFIS's IF parts: only the rules with the nearest centers fire.
 
@@ -50,7 +49,7 @@ class NearestRules(Scatter):
 
 
 class _Remembering:
-    def __init__(self, *arguments: Any, memory: "Memory", **options: Any) -> None:
+    def __init__(self, *arguments: Any, memory: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.memory = memory
 
@@ -58,9 +57,11 @@ class _Remembering:
         return super().spec() | {"memory": self.memory}  # type: ignore[misc]
 
 
+@register(kind="component")
 class OnlineTSK(_Remembering, TSK):
     """A :class:`~nfs_torch.TSK` layer, with the ``memory`` from which it was built."""
 
 
+@register(kind="component")
 class OnlineMamdani(_Remembering, Mamdani):
     """A :class:`~nfs_torch.Mamdani` layer, with the ``memory`` from which it was built."""

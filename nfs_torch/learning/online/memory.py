@@ -9,9 +9,8 @@ from torch import Tensor
 
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import Antecedent, FuzzySystem, Gaussian, RuleTable
-from nfs_torch.fuzzy.antecedents.focus import Focus, warped
 from nfs_torch.learning.online.layers import OnlineTSK
-from nfs_torch.learning.structure.antecedents import focused
+from nfs_torch.learning.structure.antecedents import View
 
 
 @dataclass(kw_only=True, eq=False)
@@ -61,38 +60,27 @@ class EvolvingRules(Memory):
     def fit(self, train: Samples, validation: Samples | None = None) -> None:
         """Forget everything and learn these rows, which have no gaps."""
         x: Any = train.x
-
-        def any_rule(seen: Tensor, chosen: list[int]) -> Antecedent:
-            return RuleTable(Gaussian(seen[0], 1.0), [1] * len(chosen), [[1] * len(chosen)])
-
-        view = focused(any_rule, x, train.y, self.max_inputs, self.warp)
-        self.state = {"inputs": np.array([x.shape[1]]), "chosen": np.arange(x.shape[1])}
-        if isinstance(view, Focus):
-            self.state["chosen"] = np.array(view.chosen)
-            self.state |= {} if view.warp is None else {"warp": view.warp.numpy()}
+        view = View.fit(x, train.y, self.max_inputs, self.warp)
+        self.state = {"inputs": np.array([view.inputs]), "chosen": np.array(view.chosen)}
+        self.state |= {} if view.warp is None else {"warp": view.warp.numpy()}
         self._start(x, train.y, validation)
 
     def _start(self, x: Tensor, y: Tensor, validation: Samples | None) -> None:
         raise NotImplementedError
 
+    @property
+    def _view(self) -> View:
+        warp = torch.tensor(self.state["warp"]) if "warp" in self.state else None
+        return View(int(self.state["inputs"][0]), self.state["chosen"].tolist(), warp)
+
     def _seen(self, x: Tensor) -> np.ndarray:
         """What the IF parts look at."""
-        seen = x[:, self.state["chosen"].tolist()]
-        if "warp" in self.state:
-            seen = warped(seen.mT, torch.tensor(self.state["warp"])).mT
-        return as_rows(seen)
-
-    def _focus(self, antecedent: Antecedent) -> Antecedent:
-        warp, inputs = self.state.get("warp"), int(self.state["inputs"][0])
-        if warp is None and antecedent.in_features == inputs:
-            return antecedent
-        warp = None if warp is None else torch.tensor(warp)
-        return Focus(antecedent, inputs, self.state["chosen"].tolist(), warp)
+        return as_rows(self._view.seen(x))
 
     def _tsk(self, antecedent: Antecedent, coefficients: np.ndarray) -> OnlineTSK:
         shape = int(self.state["inputs"][0]), coefficients.shape[1]
         with torch.random.fork_rng([]):
-            layer = OnlineTSK(*shape, antecedent=self._focus(antecedent), memory=self)
+            layer = OnlineTSK(*shape, antecedent=self._view.around(antecedent), memory=self)
         layer.consequent.coefficients.data = torch.tensor(coefficients)
         return layer
 

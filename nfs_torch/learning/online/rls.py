@@ -2,22 +2,26 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nfs_torch.checks import require_within
-from nfs_torch.features.samples import evaluate
+from nfs_torch.devices import device_of
+from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy import TSK
-from nfs_torch.learning.learner import History, Learner, as_samples, device_of, last_layer
+from nfs_torch.learning.learner import Learner, last_layer
 from nfs_torch.learning.online.memory import Memory, as_rows
-from nfs_torch.model.losses import Loss, mse
+from nfs_torch.learning.procedure import History, Schedule
+from nfs_torch.model.losses import Loss
+from nfs_torch.registry import register
 
 _CHUNK = 8192  # rows whose firing strengths are held at once
 
 
+@register
 @dataclass(kw_only=True, eq=False)
 class Corrections(Memory):
     """A fixed layer, and for each of its rules a running fit to the layer's errors.
@@ -59,6 +63,7 @@ class Corrections(Memory):
         return layer
 
 
+@register
 @dataclass(frozen=True)
 class RLS(Learner):
     """One pass of weighted recursive least squares over a TSK or ANFIS layer's equations.
@@ -83,18 +88,18 @@ class RLS(Learner):
     ridge: float = 10.0
     only_squared_error: ClassVar[bool] = True
 
-    def fit(
+    def run(
         self,
         model: nn.Module,
-        train: tuple[Any, Tensor],
-        validation: tuple[Any, Tensor] | None = None,
-        loss: Loss = mse,
-        **schedule: Any,
+        train: Samples,
+        validation: Samples | None,
+        loss: Loss,
+        schedule: Schedule,
     ) -> History:
         front, layer = last_layer(model)
         if not isinstance(layer, TSK) or layer.stack_size:
             raise ValueError("the rls learner needs one TSK or ANFIS layer")
-        x, y = as_samples(train).to(device_of(layer)).complete()
+        x, y = train.to(device_of(layer)).complete()
         rows, y = evaluate(front, x).double().cpu(), y.double().cpu()
         terms, coefficients = layer.consequent.terms(rows.mT), layer.consequent.coefficients
         gram = terms @ terms.mT + 1e-6 * torch.eye(len(terms))

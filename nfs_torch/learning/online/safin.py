@@ -12,11 +12,13 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import Gaussian, Mamdani
 from nfs_torch.learning.online.layers import OnlineMamdani
 from nfs_torch.learning.online.memory import EvolvingRules, bounds, shared_sets, to_unit
+from nfs_torch.registry import register
 
 _TAIL = 6  # widths beyond an output set's center, where the layer's output range ends
 _MOST_POINTS = 20_000
 
 
+@register
 @dataclass(kw_only=True, eq=False)
 class SaFIN(EvolvingRules):
     """The rule base of :class:`~nfs_torch.SaFINRegressor`, with the published settings."""
@@ -48,7 +50,9 @@ class SaFIN(EvolvingRules):
         inputs = len(self.state["chosen"])
         owners = np.arange(len(centers)).repeat(self.max_sets)
         numbers = rules[:, :inputs] + self.max_sets * np.arange(inputs)
-        antecedent = self._focus(shared_sets(owners, centers.ravel(), widths.ravel(), numbers))
+        antecedent = self._view.around(
+            shared_sets(owners, centers.ravel(), widths.ravel(), numbers)
+        )
         with torch.random.fork_rng([]):
             return OnlineMamdani(
                 antecedent.in_features,

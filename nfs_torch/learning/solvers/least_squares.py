@@ -1,29 +1,97 @@
 """A linear model, and a TSK system's consequents, by regularised least squares."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
+from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.solvers.normal_equations import Factors, normal_equations, take_rows
+from nfs_torch.learning.solvers.normal_equations import Factors, normal_equations, pairs, take_rows
 from nfs_torch.learning.solvers.ridge import choose_ridge, exact_rows
 
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
 _VARIANCE_FLOOR = 0.1  # of the mean squared error; keeps a row that happens to fit from dominating
 _VARIANCE_RIDGE = 1e-2  # per row
+_KEPT_PAIRS = {True: 2**23, False: 2**29}  # numbers for one model, on a CPU and elsewhere
 
 Data = tuple[Tensor, Tensor]
 """Inputs ``(rows, inputs)`` and targets ``(rows, outputs)``, perhaps after a stack's axis."""
 
 Scales = tuple[Tensor, Tensor | None]
 """The roots of the training and the held-out rows' weights, each ``(*, 1, rows)``."""
+
+
+class Rows(NamedTuple):
+    """Data in float64 with the rows last. A stack's rows that lack a target are masked.
+
+    Attributes:
+        x: The inputs, ``(*, inputs, rows)``.
+        y: The targets, ``(*, outputs, rows)``.
+        scales: The roots of the rows' weights, ``(*, 1, rows)``, or ``None`` for equal ones.
+        known: Which rows are not masked, ``(*, 1, rows)``, or ``None`` for all.
+        count: How many those are.
+    """
+
+    x: Tensor
+    y: Tensor
+    scales: Tensor | None
+    known: Tensor | None
+    count: Any
+
+    @classmethod
+    def of(cls, data: Data, scales: Tensor | None) -> "Rows":
+        """The rows of inputs and targets. In a stack, the complete ones must come first."""
+        x, y = (part.detach().double().mT.contiguous() for part in data)
+        if y.ndim == 2:
+            return cls(x, y, scales, None, y.shape[-1])
+        known = ~y.isnan().any(-2, keepdim=True)
+        scales = known.double() if scales is None else scales
+        return cls(x, y.where(known, 0.0), scales, known, known.sum((-2, -1)))
+
+    def scaled(self, values: Tensor) -> Tensor:
+        """Values ``(*, K, rows)`` times the roots of their rows' weights."""
+        return values if self.scales is None else values * self.scales
+
+    def masked(self, values: Tensor, fill: float = 0.0) -> Tensor:
+        """Values ``(*, K, rows)`` with ``fill`` in the masked rows."""
+        return values if self.known is None else values.where(self.known, fill)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The unweighted mean ``(*, K, 1)`` over the rows."""
+        total = self.masked(values).sum(-1, keepdim=True)
+        return total / (self.count if self.known is None else self.count[..., None, None])
+
+    def moments(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The unweighted mean and deviation ``(*, K)`` over the rows."""
+        return moments(self.masked(values, torch.nan), -1)
+
+    def sampled(self, unknowns: int) -> "Rows":
+        """As many evenly spaced rows as choosing a ridge for that many unknowns can afford."""
+        most, length = exact_rows(unknowns), self.y.shape[-1]
+        if length <= most:
+            return self
+        at: Any = slice(None, None, math.ceil(length / most))
+        scales = self.scales
+        if self.known is not None:
+            count = self.count.unsqueeze(-1)
+            at = torch.arange(most, device=count.device) * ((count + most - 1) // most).clamp_min(1)
+            at = at.where(at < count, length)  # one more row, of no weight, stands for none
+            x, y, scales = (pad(part, (0, 1)) for part in self[:3])  # type: ignore[arg-type]
+            return Rows(take_rows(x, at), take_rows(y, at), take_rows(scales, at), None, most)
+        return Rows(
+            self.x[..., at],
+            self.y[..., at],
+            None if scales is None else scales[..., at],
+            None,
+            most,
+        )
 
 
 class LinearFit:
@@ -54,55 +122,40 @@ class LinearFit:
         slopes: bool = True,
         scales: Scales | None = None,
     ) -> None:
-        self.scales = scales
-        self.x, y = (part.detach().double().mT.contiguous() for part in train)
-        self.held_out = validation and [part.detach().double().mT for part in validation]
-        self._width = self.x.shape[-2] if slopes else 0
-        mean, deviation = moments(self.x, -1) if slopes else (y[..., :0, 0], y[..., :0, 0])
+        if not train[1].shape[-2]:
+            raise ValueError("least squares found no row with all of its targets")
+        self.train = rows = Rows.of(train, scales and scales[0])
+        self.held_out = None
+        if validation and validation[1].shape[-2]:
+            self.held_out = Rows.of(validation, scales and scales[1])
+        self._width = rows.x.shape[-2] if slopes else 0
+        mean, deviation = rows.moments(rows.x) if slopes else (rows.y[..., :0, 0],) * 2
         # Maps [x, 1] to the standardised terms, so coefficients are easily mapped back.
-        self.basis = torch.nn.functional.pad(1 / deviation, (0, 1), value=1.0).diag_embed()
+        self.basis = pad(1 / deviation, (0, 1), value=1.0).diag_embed()
         self.basis[..., :-1, -1] = -mean / deviation
-        terms = self.terms(self.x, self.basis)
-        self._risk = torch.linalg.vector_norm(terms, dim=-2)
-        offset = y.mean(-1, keepdim=True)
+        terms = self.terms(rows.x, self.basis)
+        self._risk = rows.masked(torch.linalg.vector_norm(terms, dim=-2, keepdim=True))[..., 0, :]
+        offset = rows.mean(rows.y)
         terms[..., -1, :] = _FREE_INTERCEPT
         free = self.basis.clone()
         free[..., -1, :] *= _FREE_INTERCEPT
-        terms, y = self.scaled(terms), self.scaled(y - offset)
+        terms, y = rows.scaled(terms), rows.scaled(rows.y - offset)
         held_out = None
-        if self.held_out:
-            x, observed = self.held_out
-            parts = self.terms(x, free), observed - offset
-            inputs, targets = self.sampled(parts, free.shape[-1])
-            held_out = [inputs], targets
-        solution, self.ridge = self.solve(lambda rows: [take_rows(terms, rows)], y, ridge, held_out)
+        if self.held_out and ridge is None:
+            few = self.held_out.sampled(free.shape[-1])
+            held_out = [few.scaled(self.terms(few.x, free))], few.scaled(few.y - offset)
+        solution, self.ridge = self.solve(lambda at: [take_rows(terms, at)], y, ridge, held_out)
         self.coefficients = free.mT @ solution
         self.coefficients[..., -1, :] += offset[..., 0]
         self.residual = y - solution.mT @ terms
 
-    def scaled(self, values: Tensor, held_out: bool = False) -> Tensor:
-        """Values ``(*, K, rows)`` times the roots of their rows' weights."""
-        scales = self.scales and self.scales[held_out]
-        return values if scales is None else values * scales
-
-    def sampled(self, held_out: Sequence[Tensor], unknowns: int) -> list[Tensor]:
-        """Weighted values of as many evenly spaced held-out rows as choosing a ridge can afford."""
-        stride = self.stride(unknowns)
-        return [self.scaled(part, held_out=True)[..., ::stride] for part in held_out]
-
-    def stride(self, unknowns: int) -> int:
-        """The spacing of those rows."""
-        assert self.held_out
-        return math.ceil(self.held_out[0].shape[-1] / exact_rows(unknowns))
-
     def terms(self, x: Tensor, basis: Tensor) -> Tensor:
         """The linear functions in the rows of ``basis``, at ``x (inputs, rows)``."""
-        add_product = torch.addmm if x.ndim == 2 else torch.baddbmm
-        return add_product(basis[..., -1:], basis[..., :-1], x[..., : self._width, :])
+        return (basis[..., :-1] @ x[..., : self._width, :]).add_(basis[..., -1:])
 
     @cached_property
     def _by_risk(self) -> Tensor:
-        return self._risk.argsort(descending=True)
+        return self._risk.argsort(descending=True, stable=True)
 
     def solve(
         self,
@@ -110,12 +163,31 @@ class LinearFit:
         target: Tensor,
         ridge: Tensor | None,
         held_out: tuple[Factors, Tensor] | None,
+        last_pairs: Callable[[], Tensor] | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The solution for any design on these rows, and the ridge, chosen if none is given."""
-        equations = normal_equations(design, target)
+        equations = normal_equations(design, target, self.train.count, last_pairs)
         if ridge is None:
             ridge = choose_ridge(equations, target, design, self._by_risk, held_out)
         return equations.solve(ridge), ridge
+
+
+def count_unknowns(layer: TSK) -> int:
+    """How many coefficients of a layer :class:`ConsequentFit` solves for, for each output."""
+    rules: Any = layer.antecedent
+    seen = rules.inner.in_features if _is_narrowed(layer) else 0
+    terms = seen + 1 + layer.out_features if seen else layer.order * layer.in_features + 1
+    return layer.n_rules * terms
+
+
+def _is_narrowed(layer: TSK) -> bool:
+    """Whether a first-order layer's rules look at only some of its inputs."""
+    rules = layer.antecedent
+    return (
+        layer.order == 1
+        and isinstance(rules, Focus)
+        and rules.inner.in_features < rules.in_features
+    )
 
 
 class ConsequentFit:
@@ -127,8 +199,8 @@ class ConsequentFit:
 
     Args:
         layer: The layer, or a stack of layers.
-        train: The rows to fit.
-        validation: Held-out rows, which only help to choose the ridges.
+        train: The rows to fit, as ``Samples.complete`` gives them.
+        validation: Held-out rows, likewise. They only help to choose the ridges.
         linear_ridge: The global model's ridge per row, or ``None`` to choose it.
         scales: Weights for the rows, or ``None`` for equal ones.
     """
@@ -136,8 +208,8 @@ class ConsequentFit:
     def __init__(
         self,
         layer: TSK,
-        train: Data,
-        validation: Data | None = None,
+        train: Any,
+        validation: Any = None,
         linear_ridge: Tensor | None = None,
         scales: Scales | None = None,
     ) -> None:
@@ -145,65 +217,51 @@ class ConsequentFit:
             raise ValueError(f"the targets must match the layer's {layer.out_features} outputs")
         self.layer = layer
         self.linear = linear = LinearFit(train, validation, linear_ridge, layer.order == 1, scales)
-        self._basis = linear.basis
-        chosen = getattr(layer.antecedent, "chosen", range(layer.in_features))
-        if layer.order == 1 and len(chosen) < layer.in_features:
+        self._basis, rows = linear.basis, linear.train
+        if _is_narrowed(layer):
             prediction = linear.coefficients.mT.clone()
-            mean, deviation = moments(linear.terms(linear.x, prediction), -1)
+            mean, deviation = rows.moments(linear.terms(rows.x, prediction))
             prediction[..., -1] -= mean
-            kept = self._basis[..., [*chosen, -1], :]
-            self._basis = torch.cat([kept, prediction / deviation[..., None]], -2)
-        self._terms = linear.scaled(linear.terms(linear.x, self._basis))
-        self.unknowns = layer.n_rules * self._basis.shape[-2]
-
-    @classmethod
-    def on(
-        cls,
-        layer: TSK,
-        train: Samples,
-        validation: Samples | None = None,
-        linear_ridge: Tensor | None = None,
-        scales: Scales | None = None,
-    ) -> Self:
-        """The fit to those of the flat samples that have all of their targets."""
-        fitted: Any = train.complete()
-        held_out: Any = validation and validation.complete()
-        if not fitted.rows:
-            raise ValueError("least squares found no row with all of its targets")
-        held_out = held_out if held_out and held_out.rows else None
-        return cls(layer, fitted, held_out, linear_ridge, scales)
+            chosen = layer.antecedent.pick(self._basis[..., :-1, :])  # type: ignore[operator]
+            rest = torch.cat([self._basis[..., -1:, :], prediction / deviation[..., None]], -2)
+            self._basis = torch.cat([chosen, rest.expand(*chosen.shape[:-2], -1, -1)], -2)
+        self._terms = rows.scaled(linear.terms(rows.x, self._basis))
+        self.unknowns = count_unknowns(layer)
+        count, length = self._terms.shape[-2:]
+        is_small = count * count * length <= 2 * _KEPT_PAIRS[self._terms.is_cpu]
+        self._term_pairs = cache(partial(pairs, self._terms)) if is_small else None
 
     def variance_scales(self) -> Scales:
         """Weights inverse to the error variance, which a smooth function of the inputs estimates.
 
         The logarithm of this unweighted fit's linear errors is regressed on its compressed terms.
         """
-        linear = self.linear
+        linear, rows = self.linear, self.linear.train
         squares = linear.residual.square().sum(-2, keepdim=True)
-        logs = (squares + _VARIANCE_FLOOR * squares.mean(-1, keepdim=True) + 1e-30).log()
-        terms = self._terms.asinh()
-        equations = normal_equations(
-            lambda at: [terms[..., at]], logs - logs.mean(-1, keepdim=True)
-        )
+        logs = (squares + _VARIANCE_FLOOR * rows.mean(squares) + 1e-30).log()
+        terms, centered = self._terms.asinh(), rows.masked(logs - rows.mean(logs))
+        equations = normal_equations(lambda at: [terms[..., at]], centered, rows.count)
         slopes = equations.solve(logs.new_full((), _VARIANCE_RIDGE)).mT
-        level = (-slopes @ terms).exp().mean(-1, keepdim=True)
+        level = rows.mean((-slopes @ terms).exp())
 
-        def scales(x: Tensor) -> Tensor:
-            return ((-slopes @ linear.terms(x, self._basis).asinh()).exp() / level).sqrt()
+        def scales(data: Rows) -> Tensor:
+            weights = (-slopes @ linear.terms(data.x, self._basis).asinh()).exp() / level
+            return data.masked(weights.sqrt())
 
-        return scales(linear.x), scales(linear.held_out[0]) if linear.held_out else None
+        return scales(rows), scales(linear.held_out) if linear.held_out else None
 
     @torch.no_grad()
     def solve(self, ridge: Tensor | None = None) -> Tensor:
         """Write the layer's coefficients and return the ridge, which is chosen if not given."""
         linear, held_out = self.linear, None
         if ridge is None and linear.held_out:
-            x, y = linear.held_out
-            parts = linear.terms(x, self._basis), y - linear.terms(x, linear.coefficients.mT)
-            terms, residual = linear.sampled(parts, self.unknowns)
-            strengths = self.layer.strength_factors(x[..., :: linear.stride(self.unknowns)])
-            held_out = [*strengths, terms], residual
-        solution, ridge = linear.solve(self._design, linear.residual, ridge, held_out)
+            few = linear.held_out.sampled(self.unknowns)
+            terms = few.scaled(linear.terms(few.x, self._basis))
+            residual = few.scaled(few.y - linear.terms(few.x, linear.coefficients.mT))
+            held_out = [*self.layer.strength_factors(few.x), terms], residual
+        solution, ridge = linear.solve(
+            self._design, linear.residual, ridge, held_out, self._term_pairs
+        )
         local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT.flatten(-3, -2) @ self._basis
         local = local.unflatten(-2, (self.layer.n_rules, -1))
         self.layer.consequent.coefficients.copy_(local + linear.coefficients.mT.unsqueeze(-3))
@@ -222,8 +280,8 @@ class ConsequentFit:
         table = equations.solve(ridge).unflatten(-2, (self.layer.n_rules, -1))
         blended = (table.flatten(-2).mT @ kronecker(strengths)).unflatten(-2, table.shape[-2:])
         departure = (blended * factors[-1].unsqueeze(-2)).sum(-3)
-        return (departure + linear.terms(linear.x, linear.coefficients.mT)).mT
+        return (departure + linear.terms(linear.train.x, linear.coefficients.mT)).mT
 
     def _design(self, rows: Tensor | slice) -> Factors:
-        strengths = self.layer.strength_factors(take_rows(self.linear.x, rows))
+        strengths = self.layer.strength_factors(take_rows(self.linear.train.x, rows))
         return [*strengths, take_rows(self._terms, rows)]

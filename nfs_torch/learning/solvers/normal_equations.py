@@ -35,13 +35,13 @@ class NormalEquations:
     Attributes:
         gram: The Gram matrix of the columns, or of the rows if dual.
         right: The right-hand sides, ``(*, unknowns, outputs)``.
-        rows: The number of rows.
+        rows: The number of rows, or that of each model of a stack whose rows are padded.
         dual: The design's factors if the system is dual, else ``None``.
     """
 
     gram: Tensor
     right: Tensor
-    rows: int
+    rows: int | Tensor
     dual: Factors | None = None
 
     def solve(self, ridge: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class NormalEquations:
         make a GPU wait.
         """
         matrix = self.gram.clone()
-        matrix.diagonal(dim1=-2, dim2=-1).add_(ridge.unsqueeze(-1), alpha=self.rows)
+        matrix.diagonal(dim1=-2, dim2=-1).add_((ridge * self.rows).unsqueeze(-1))
         lower, failed = torch.linalg.cholesky_ex(matrix.mT)  # symmetric, and now column-major
         half = torch.linalg.solve_triangular(lower, self.right, upper=False)
         solution = torch.linalg.solve_triangular(lower.mT, half, upper=True)
@@ -59,14 +59,22 @@ class NormalEquations:
         return solution if self.dual is None else project(self.dual, solution.mT)
 
 
-def normal_equations(design: Callable[[slice], Factors], target: Tensor) -> NormalEquations:
+def normal_equations(
+    design: Callable[[slice], Factors],
+    target: Tensor,
+    count: int | Tensor | None = None,
+    last_pairs: Callable[[], Tensor] | None = None,
+) -> NormalEquations:
     """Sum the equations over all rows, of which each process of a distributed fit takes a share.
 
     Args:
         design: Gives the float64 factors of a slice of rows.
         target: Shape ``(*, outputs, rows)``.
+        count: How many of the rows are real, if the others are padded with zeros.
+        last_pairs: Gives the :func:`pairs` of the last factor on all rows, if those are kept.
     """
     rows, ranks = target.shape[-1], RANKS.get()
+    count = rows if count is None else count
     if rows < ranks.size:
         ranks = Ranks()
     own = ranks.share(rows)
@@ -82,12 +90,12 @@ def normal_equations(design: Callable[[slice], Factors], target: Tensor) -> Norm
     if rows < columns:
         factors = factors if first == slice(0, rows) else design(slice(None))
         gram = reduce(torch.mul, (factor.mT @ factor for factor in factors))
-        return NormalEquations(gram, target.mT, rows, factors)
+        return NormalEquations(gram, target.mT, count, factors)
 
     # Without a second sizeable factor, there is too little symmetry to pay for forming the pairs.
     plain = columns <= 32 or columns <= 2 * max(sizes)
-    pairs = [size * (size + 1) // 2 for size in sizes]
-    width = columns if plain else max(*pairs, 2 * math.isqrt(math.prod(pairs)))
+    counts = [size * (size + 1) // 2 for size in sizes]
+    width = columns if plain else max(*counts, 2 * math.isqrt(math.prod(counts)))
     step = rows_per_chunk(target, 2 * width * math.prod(factors[0].shape[:-2]))
 
     def sums(factors: Factors, chunk: slice) -> tuple[Tensor, Tensor]:
@@ -95,7 +103,8 @@ def normal_equations(design: Callable[[slice], Factors], target: Tensor) -> Norm
         if plain:
             matrix = kronecker(factors)
             return matrix @ matrix.mT, moments
-        return _row_sums([_pairs(factor) for factor in factors]), moments
+        last = pairs(factors[-1]) if last_pairs is None else last_pairs()[..., chunk]
+        return _row_sums([*map(pairs, factors[:-1]), last]), moments
 
     products, right = sums(factors, first)
     block = step * math.ceil(_BLOCK / step)
@@ -108,8 +117,12 @@ def normal_equations(design: Callable[[slice], Factors], target: Tensor) -> Norm
     products, right = ranks.sum(products), ranks.sum(right)
     if not plain:
         where = _gram_index(sizes, target.device)
-        products = products.index_select(-1, where).unflatten(-1, (columns, columns))
-    return NormalEquations(products, right, rows)
+        if products.ndim > 1:  # three times as fast on a stack
+            products = products.gather(-1, where.long().expand(*products.shape[:-1], -1))
+        else:
+            products = products.index_select(-1, where)
+        products = products.unflatten(-1, (columns, columns))
+    return NormalEquations(products, right, count)
 
 
 def project(factors: Factors, values: Tensor) -> Tensor:
@@ -137,13 +150,14 @@ def _row_sums(factors: Factors) -> Tensor:
     return (left @ right.mT).flatten(-2)
 
 
-def _pairs(factor: Tensor) -> Tensor:
+def pairs(factor: Tensor) -> Tensor:
+    """Row by row, the product of each two entries of ``(*, K, rows)``, every pair once."""
     *models, size, rows = factor.shape
-    if models and factor.is_cpu:  # a stack is bound by memory; this is one pass, not three
-        pairs = factor.new_empty(*models, size * (size + 1) // 2, rows)
-        for k, part in enumerate(pairs.split(list(range(size, 0, -1)), -2)):
+    if models or not factor.is_cpu:  # these are bound by memory, and this is one pass, not three
+        products = factor.new_empty(*models, size * (size + 1) // 2, rows)
+        for k, part in enumerate(products.split(list(range(size, 0, -1)), -2)):
             torch.mul(factor[..., k : k + 1, :], factor[..., k:, :], out=part)
-        return pairs
+        return products
     first, second = _triangle(factor.shape[-2], factor.device)
     return factor.index_select(-2, first).mul_(factor.index_select(-2, second))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,7 +16,14 @@ from nfs_torch.fuzzy.antecedents.focus import Focus, warped
 from nfs_torch.fuzzy.antecedents.grid import grid_size
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
 from nfs_torch.fuzzy.numerics import fast_exp, rows_per_chunk
-from nfs_torch.learning.structure.clustering import CLUSTERINGS, sample_rows, subtractive
+from nfs_torch.learning.rule_tuning import families
+from nfs_torch.learning.structure.clustering import (
+    CLUSTERINGS,
+    SEEDED,
+    count_distinct,
+    sample_rows,
+    subtractive,
+)
 
 _KNEE = 0.2  # where compression sets in, in standard deviations above the minimum
 
@@ -48,19 +56,47 @@ def cluster_rules(
         >>> TSK(2, antecedent=cluster_rules(x, 3, init="fcm")).n_rules
         3
     """
+    rules = unplaced_rules(x, n_rules, membership, tnorm, init, radius)
+    place_rules_(rules, x, init, torch.tensor(seed, device=x.device))
+    return rules
+
+
+def unplaced_rules(
+    x: Tensor, n_rules: int, membership: Shapes, tnorm: str, init: str, radius: float
+) -> Scatter:
+    """All of :func:`cluster_rules` that needs no seed. :func:`place_rules_` does the rest."""
     require_counts(n_rules=n_rules)
+    choose("init", init, CLUSTERINGS)
     if not radius > 0:
         raise ValueError(f"radius must be positive, got {radius!r}")
-    cluster = choose(
-        "init", init, CLUSTERINGS | {"subtractive": partial(subtractive, radius=radius)}
-    )
-    mean, deviation = moments(x)
-    generator = torch.Generator().manual_seed(seed)
-    centers = cluster((x - mean).div_(deviation), n_rules, generator).to(x)
+    x = x.detach()
+    if init in SEEDED:
+        centers = x.new_zeros(min(n_rules, count_distinct(x)), x.shape[1])
+        return Scatter(sets_around(centers, x.new_ones(()), membership), tnorm)
+    cluster = partial(subtractive, count=n_rules, radius=radius)
+    return Scatter(sets_around(*_clusters(x, cluster, tnorm), membership), tnorm)
+
+
+@torch.no_grad()
+def place_rules_(rules: Scatter, x: Tensor, init: str, seeds: Tensor) -> None:
+    """Move rules, or a stack with a seed for each member, onto the clusters of the rows."""
+    if init in SEEDED:
+        cluster = partial(SEEDED[init], count=rules.n_rules, seeds=seeds)  # type: ignore[call-arg]
+        centers, half_widths = _clusters(x, cluster, rules.tnorm)
+        parts = families(rules.sets)
+        sizes = [part.extent()[0].shape[-1] for part in parts]
+        places = centers.split(sizes, -1), half_widths.expand_as(centers).split(sizes, -1)
+        for part, center, half_width in zip(parts, *places, strict=True):
+            part.load_state_dict(type(part).around(center, half_width).state_dict())
+
+
+def _clusters(x: Tensor, cluster: Callable[[Tensor], Tensor], tnorm: str) -> tuple[Tensor, Tensor]:
+    """The centers and half-widths of the sets, in the units of the rows."""
+    mean, deviation = (part.unsqueeze(-2) for part in moments(x, -2))
+    centers = cluster((sample_rows(x) - mean).div_(deviation)).to(x)
     # Log-degrees add up over the inputs, so under a product the sets must widen with their number.
-    half_width = max(1.0, 0.6 * math.sqrt(x.shape[1] if tnorm != "htsk" else 1))
-    sets = sets_around(centers * deviation + mean, half_width * deviation, membership)
-    return Scatter(sets, tnorm)
+    half_width = max(1.0, 0.6 * math.sqrt(x.shape[-1] if tnorm != "htsk" else 1))
+    return centers * deviation + mean, half_width * deviation
 
 
 def grid_rules(
@@ -94,7 +130,7 @@ def grid_rules(
     if math.prod(map(int, counts)) <= max_rules:
         return Grid(sets, counts, tnorm)
 
-    rows = sample_rows(x, 20_000, torch.Generator().manual_seed(0)).to(x)
+    rows = sample_rows(x)
     position = (rows - low) / (high - low) * (x.new_tensor(counts) - 1)
     cells, held = position.round().unique(dim=0, return_counts=True)
     cells = cells[held.argsort(descending=True, stable=True)[: 8 * max_rules]]
@@ -107,33 +143,45 @@ def grid_rules(
     return RuleTable(sets, counts, cells[best.sort().values].long() + 1, tnorm)
 
 
-def focused(
-    build: Callable[[Tensor, list[int]], Antecedent],
-    x: Tensor,
-    y: Tensor,
-    max_inputs: int | None,
-    warp: bool,
-) -> Antecedent:
-    """An antecedent on the most telling inputs, with the skewed ones compressed if ``warp``.
+class View(NamedTuple):
+    """Which inputs a model's rules look at, and on which scale.
 
-    Args:
-        build: Makes an antecedent from what it will see and from the numbers of those inputs.
-        x: The training inputs, ``(rows, inputs)``.
-        y: The training targets, ``(rows, outputs)``.
-        max_inputs: The most inputs that a rule may name, or ``None``.
-        warp: Whether to compress inputs with a skewness above 1.
+    Attributes:
+        inputs: The number of inputs of the whole model.
+        chosen: Those that the rules look at.
+        warp: The table of :class:`~nfs_torch.fuzzy.antecedents.focus.Focus`, or ``None``.
     """
-    chosen = list(range(x.shape[1]))
-    if max_inputs is not None:
-        require_counts(max_inputs=max_inputs)
-        if max_inputs < len(chosen):
-            chosen = sorted(forward_selection(x, y, max_inputs))
-    seen = x[:, chosen]
-    table = _fit_warp(seen) if warp else None
-    if table is None and len(chosen) == x.shape[1]:
-        return build(x, chosen)
-    seen = seen if table is None else warped(seen.mT, table).mT
-    return Focus(build(seen, chosen), x.shape[1], chosen, table)
+
+    inputs: int
+    chosen: list[int]
+    warp: Tensor | None
+
+    @classmethod
+    def fit(cls, x: Tensor, y: Tensor, max_inputs: int | None, warp: bool) -> "View":
+        """The most telling inputs, with the skewed ones compressed if ``warp``.
+
+        Args:
+            x: The training inputs, ``(rows, inputs)``.
+            y: The training targets, ``(rows, outputs)``.
+            max_inputs: The most inputs that a rule may name, or ``None``.
+            warp: Whether to compress inputs with a skewness above 1.
+        """
+        chosen = list(range(x.shape[1]))
+        if max_inputs is not None:
+            require_counts(max_inputs=max_inputs)
+            if max_inputs < len(chosen):
+                chosen = sorted(forward_selection(x, y, max_inputs))
+        return cls(x.shape[1], chosen, _fit_warp(x[:, chosen]) if warp else None)
+
+    def seen(self, x: Tensor) -> Tensor:
+        """What the rules see of ``(rows, inputs)``."""
+        x = x if len(self.chosen) == self.inputs else x[:, self.chosen]
+        return x if self.warp is None else warped(x.mT, self.warp).mT
+
+    def around(self, rules: Antecedent) -> Antecedent:
+        """An antecedent for all the inputs, from one for what the rules see."""
+        is_whole = self.warp is None and len(self.chosen) == self.inputs
+        return rules if is_whole else Focus(rules, *self)
 
 
 def forward_selection(x: Tensor, y: Tensor, count: int) -> list[int]:

@@ -39,6 +39,7 @@ class Swarm:
         tensor([0.3000, 0.3000], dtype=torch.float64)
     """
 
+    part_kind: ClassVar[str] = "swarm"
     fewest: ClassVar[int] = 2
 
     def __init__(

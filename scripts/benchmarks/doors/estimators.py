@@ -127,7 +127,7 @@ def clusters(init: str, rows: int) -> Calls:
 
     x = torch.tensor(_data(rows)[0])
     x = (x - x.mean(0)) / x.std(0)  # or the same tolerance would stop the peers sooner
-    fuzziness = fuzziness_for(x)
+    fuzziness = float(fuzziness_for(x))
     others = {
         "kmeans": {
             "scikit-learn": partial(cluster.KMeans(RULES, n_init=1, random_state=0).fit, x.numpy()),

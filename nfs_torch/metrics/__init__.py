@@ -14,50 +14,54 @@ Example:
 import math
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import reduce, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nfs_torch.metrics.formulas import (
+    POINT_SCORES,
+    RATINGS,
+    Scores,
+    crps_of_steps,
+    crps_weights,
+    find_peaks,
+)
+
 P = ParamSpec("P")
 T = TypeVar("T")
 Series = NDArray[np.float64]
 
-_ROUNDING = 1e-12  # a spread or mean this small beside the values themselves counts as zero
-_RATINGS = "very good", "good", "satisfactory", "unsatisfactory"
+_CHECKS: ContextVar[list[tuple[Any, str]] | None] = ContextVar("checks", default=None)
 
 
 class UndefinedScoreWarning(RuntimeWarning):
     """A score has no value on these data, so it is NaN."""
 
 
-class _UndefinedError(Exception):
-    """Carries the reason out of a formula. Callers of the scores never see it."""
-
-
 def _metric(formula: Callable[P, T]) -> Callable[P, T | float]:
-    """Turn an undefined result into NaN and a warning. Scores combine through :func:`_bare`."""
+    """Give a plain number, and for NaN a warning that names the first condition that failed."""
 
     @wraps(formula)
     def metric(*args: P.args, **kwargs: P.kwargs) -> T | float:
+        checks: list[tuple[Any, str]] = []
+        token = _CHECKS.set(checks)
         try:
-            return formula(*args, **kwargs)
-        except _UndefinedError as reason:
+            with np.errstate(all="ignore"):
+                value: Any = formula(*args, **kwargs)
+        finally:
+            _CHECKS.reset(token)
+        if isinstance(value, str):
+            return value  # type: ignore[return-value]
+        if math.isnan(value):
+            reason = next((text for holds, text in checks if not holds), "a value is too large")
             message = f"{formula.__name__} is undefined: {reason}"
             warnings.warn(message, UndefinedScoreWarning, stacklevel=2)
-            return math.nan
+        return float(value)
 
     return metric
-
-
-def _bare(metric: Any, *series: ArrayLike) -> Any:
-    return metric.__wrapped__(*series)
-
-
-def _need(condition: object, reason: str) -> None:
-    if not condition:
-        raise _UndefinedError(reason)
 
 
 def _flat(*series: ArrayLike) -> list[Series]:
@@ -68,106 +72,94 @@ def _flat(*series: ArrayLike) -> list[Series]:
     return [a.ravel() for a in arrays]
 
 
-def _aligned(*series: ArrayLike) -> list[Series]:
-    """The series with a gap in all wherever one has a gap."""
-    arrays = _flat(*series)
-    gaps = reduce(np.logical_or, map(np.isnan, arrays))
-    return [np.where(gaps, np.nan, a) for a in arrays] if gaps.any() else arrays
-
-
 def _known(*series: ArrayLike) -> list[Series]:
     """The series at the steps where none has a gap."""
     arrays = _flat(*series)
-    if not all(np.isfinite(a).all() for a in arrays):
-        known = ~reduce(np.logical_or, map(np.isnan, arrays))
-        arrays = [a[known] for a in arrays]
-        # Dropping an infinite value would flatter the model.
-        _need(all(np.isfinite(a).all() for a in arrays), "a value is infinite")
-    _need(arrays[0].size, "no step has every value")
-    return arrays
+    gaps = reduce(np.logical_or, map(np.isnan, arrays))
+    return [a[~gaps] for a in arrays] if gaps.any() else arrays
 
 
-def _divisor(size: float, values: Series, reason: str) -> float:
-    _need(abs(size) > _ROUNDING * max(values.max(), -values.min()), reason)
-    return float(size)
+def _scores(observed: ArrayLike, simulated: ArrayLike) -> Scores:
+    o, s = _known(observed, simulated)
+    return Scores(o, s, has_gaps=False, checks=_CHECKS.get()) if len(o) else _with_gaps(o, s)
 
 
-def _sd(values: Series, name: str = "observed") -> float:
-    return _divisor(values.std(), values, f"the {name} series is constant")
+def _with_gaps(observed: ArrayLike, simulated: ArrayLike) -> Scores:
+    """The scores on the unbroken time axis, which one more gap keeps from being empty."""
+    o, s = (np.append(series, np.nan) for series in _flat(observed, simulated))
+    return Scores(np.where(np.isnan(s), np.nan, o), s, checks=_CHECKS.get())
 
 
-def _mean(values: Series, name: str = "observed") -> float:
-    return _divisor(values.mean(), values, f"the {name} mean is zero")
+def _persistence_index(scores: Scores, observed: ArrayLike, persistence: ArrayLike) -> float:
+    return scores.persistence_index(np.append(_flat(observed, persistence)[1], np.nan))
+
+
+def _mean(values: Series) -> float:
+    return _scores(values, values).mean(values) if len(values) else _scores(values, values).mse
+
+
+def _rating(position: float) -> Any:
+    return math.nan if math.isnan(position) else RATINGS[int(position)]
 
 
 @_metric
 def mse(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The mean squared error."""
-    o, s = _known(observed, simulated)
-    return float(np.mean((s - o) ** 2))
+    return _scores(observed, simulated).mse
 
 
 @_metric
 def rmse(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The root mean squared error."""
-    return math.sqrt(_bare(mse, observed, simulated))
+    return _scores(observed, simulated).rmse
 
 
 @_metric
 def mae(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The mean absolute error."""
-    o, s = _known(observed, simulated)
-    return float(np.mean(np.abs(s - o)))
+    return _scores(observed, simulated).mae
 
 
 @_metric
 def mare(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The mean absolute relative error, the mean of :math:`|s - o| / |o|`, as a fraction."""
-    o, s = _known(observed, simulated)
-    _need(o.all(), "an observed value is zero")
-    return float(np.mean(np.abs((s - o) / o)))
+    return _scores(observed, simulated).mare
 
 
 @_metric
 def rmse_over_mean(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The RMSE as a fraction of the size of the observed mean."""
-    o, s = _known(observed, simulated)
-    return _bare(rmse, o, s) / abs(_mean(o))
+    return _scores(observed, simulated).rmse_over_mean
 
 
 @_metric
 def rmse_over_range(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The RMSE as a fraction of the observed range."""
-    o, s = _known(observed, simulated)
-    return _bare(rmse, o, s) / _divisor(np.ptp(o), o, "the observed series is constant")
+    return _scores(observed, simulated).rmse_over_range
 
 
 @_metric
 def rmse_over_sd(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The RMSE as a fraction of the observed population standard deviation, also called RSR."""
-    o, s = _known(observed, simulated)
-    return _bare(rmse, o, s) / _sd(o)
+    return _scores(observed, simulated).rmse_over_sd
 
 
 @_metric
 def nse(observed: ArrayLike, simulated: ArrayLike) -> float:
     r"""The Nash-Sutcliffe efficiency, :math:`1 - \sum (s - o)^2 / \sum (o - \bar o)^2`."""
-    o, s = _known(observed, simulated)
-    return 1 - _bare(mse, o, s) / _sd(o) ** 2
+    return _scores(observed, simulated).nse
 
 
 @_metric
 def pearson_r(observed: ArrayLike, simulated: ArrayLike) -> float:
     """Pearson's correlation."""
-    o, s = _known(observed, simulated)
-    r = np.mean((o - o.mean()) / _sd(o) * (s - s.mean()) / _sd(s, "simulated"))
-    return float(np.clip(r, -1, 1))
+    return _scores(observed, simulated).pearson_r
 
 
 @_metric
 def pearson_r2(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The square of Pearson's correlation. What scikit-learn calls R² is :func:`nse`."""
-    return _bare(pearson_r, observed, simulated) ** 2
+    return _scores(observed, simulated).pearson_r2
 
 
 @_metric
@@ -177,23 +169,19 @@ def kge(observed: ArrayLike, simulated: ArrayLike) -> float:
     Here :math:`a` is the ratio of standard deviations and :math:`b` of means, :math:`s` over
     :math:`o`.
     """
-    o, s = _known(observed, simulated)
-    return 1 - math.dist((_bare(pearson_r, o, s), s.std() / _sd(o), s.mean() / _mean(o)), (1, 1, 1))
+    return _scores(observed, simulated).kge
 
 
 @_metric
 def kge_prime(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The modified Kling-Gupta efficiency of 2012: :func:`kge` with :math:`a/b` for :math:`a`."""
-    o, s = _known(observed, simulated)
-    bias = _mean(s, "simulated") / _mean(o)
-    return 1 - math.dist((_bare(pearson_r, o, s), s.std() / _sd(o) / bias, bias), (1, 1, 1))
+    return _scores(observed, simulated).kge_prime
 
 
 @_metric
 def pbias(observed: ArrayLike, simulated: ArrayLike) -> float:
     r"""The percent bias :math:`100 \sum (o - s) / |\sum o|`. Positive means too low."""
-    o, s = _known(observed, simulated)
-    return 100 * float(np.mean(o - s)) / abs(_mean(o))
+    return _scores(observed, simulated).pbias
 
 
 @_metric
@@ -202,21 +190,13 @@ def persistence_index(observed: ArrayLike, simulated: ArrayLike, persistence: Ar
 
     ``persistence`` holds :math:`p`, the last observation known when each forecast was issued.
     """
-    o, s, p = _known(observed, simulated, persistence)
-    return 1 - _bare(mse, o, s) / _divisor(_bare(rmse, o, p), o, "persistence is exact") ** 2
-
-
-def _lowest(share: float, curves: Series) -> Series:
-    """That share of each row's values, in no order."""
-    count = max(1, round(share * curves.shape[1]))
-    return np.partition(curves, count - 1)[:, :count]
+    return _persistence_index(_with_gaps(observed, simulated), observed, persistence)
 
 
 @_metric
 def fhv(observed: ArrayLike, simulated: ArrayLike) -> float:
     """The percent bias of the top 2% of the flow duration curve. Positive means too high."""
-    o, s = -_lowest(0.02, np.negative(_known(observed, simulated)))
-    return -_bare(pbias, o, s)
+    return _scores(observed, simulated).fhv
 
 
 @_metric
@@ -226,26 +206,7 @@ def flv(observed: ArrayLike, simulated: ArrayLike) -> float:
     It is :math:`100 (A(o) - A(s)) / A(o)` with :math:`A(x) = \sum (\ln x - \min \ln x)`, so
     positive means too flat. Flows of zero or less count as 1e-6.
     """
-    low = _lowest(0.3, np.array(_known(observed, simulated)))
-    _need(low[0].min() >= 0, "an observed value is negative")
-    logs = np.log(np.where(low > 0, low, 1e-6))
-    area_o, area_s = (logs - logs.min(1, keepdims=True)).sum(1)
-    _need(area_o > _ROUNDING, "the observed low flows are constant")
-    return float(100 * (area_o - area_s) / area_o)
-
-
-def _peaks(observed: ArrayLike, simulated: ArrayLike, spacing: int) -> tuple[Series, Series, Any]:
-    """Both series with their gaps, and the steps at which the observed one peaks."""
-    from scipy.signal import find_peaks
-
-    o, s = _aligned(observed, simulated)
-    known, steps = _known(o, s)[0], np.flatnonzero(~np.isnan(o))
-    # Straight lines across the gaps keep the spacing of the peaks and add none.
-    bridged = np.interp(np.arange(len(o)), steps, known)
-    peaks = find_peaks(bridged, distance=spacing, prominence=_sd(known))[0]
-    peaks = peaks[~np.isnan(o[peaks])]
-    _need(len(peaks), "the observed series has no prominent peak")
-    return o, s, peaks
+    return _scores(observed, simulated).flv
 
 
 @_metric
@@ -254,8 +215,8 @@ def peak_error(observed: ArrayLike, simulated: ArrayLike, spacing: int = 100) ->
 
     Peaks are at least ``spacing`` steps apart and have a prominence of one standard deviation.
     """
-    o, s, peaks = _peaks(observed, simulated, spacing)
-    return 100 * _bare(mare, o[peaks], s[peaks])
+    scores = _with_gaps(observed, simulated)
+    return scores.peak_error(find_peaks(scores.o, spacing))
 
 
 @_metric
@@ -267,11 +228,8 @@ def peak_timing(
     The peaks are those of :func:`peak_error`, less any with a gap or an end of the record within
     ``window`` steps. Of equal simulated values the earliest counts.
     """
-    _, s, peaks = _peaks(observed, simulated, spacing)
-    around = np.pad(s, window, constant_values=np.nan)[peaks[:, None] + np.arange(2 * window + 1)]
-    around = around[~np.isnan(around).any(1)]
-    _need(len(around), "every peak is next to a gap")
-    return float(np.mean(np.abs(around.argmax(1) - window)))
+    scores = _with_gaps(observed, simulated)
+    return scores.peak_timing(find_peaks(scores.o, spacing), window)
 
 
 @_metric
@@ -282,18 +240,7 @@ def moriasi(observed: ArrayLike, simulated: ArrayLike, edition: int = 2015) -> s
     """
     if edition not in (2007, 2015):
         raise ValueError(f"edition must be 2007 or 2015, got {edition!r}")
-    o, s = _known(observed, simulated)
-    efficiency = _bare(nse, o, s)
-    if efficiency <= 0.5:  # settled even where the other criteria are undefined
-        return _RATINGS[-1]
-    bias, r2, rsr = (abs(_bare(each, o, s)) for each in (pbias, pearson_r2, rmse_over_sd))
-    if edition == 2015:
-        limits = (0.8, 0.85, 5), (0.7, 0.75, 10), (0.5, 0.6, 15)
-        met = [efficiency > a and r2 > b and bias < c for a, b, c in limits]
-    else:
-        limits = (0.75, 0.5, 10), (0.65, 0.6, 15), (0.5, 0.7, 25)
-        met = [efficiency > a and rsr <= b and bias < c for a, b, c in limits]
-    return _RATINGS[met.count(False)]
+    return _rating(_scores(observed, simulated).moriasi(edition))
 
 
 @_metric
@@ -306,7 +253,7 @@ def crps_gaussian(observed: ArrayLike, mean: ArrayLike, sd: ArrayLike) -> float:
         raise ValueError("sd must not be negative")
     z = (o - mu) / np.where(sigma > 0, sigma * math.sqrt(2), 1)
     spread = (o - mu) * erf(z) + sigma * (math.sqrt(2) * np.exp(-z * z) - 1) / math.sqrt(math.pi)
-    return float(np.mean(np.where(sigma > 0, spread, np.abs(o - mu))))
+    return _mean(np.where(sigma > 0, spread, np.abs(o - mu)))
 
 
 @_metric
@@ -321,11 +268,8 @@ def crps_quantiles(observed: ArrayLike, quantiles: ArrayLike, levels: ArrayLike)
         raise ValueError("levels must ascend and lie strictly between 0 and 1")
     if table.shape[1:] != taus.shape:
         raise ValueError(f"quantiles must have shape (steps, {len(taus)}), got {table.shape}")
-    rows = np.array(_known(observed, *table.T))
-    excess = rows[1:] - rows[0]
-    edges = np.array([0, *(taus[1:] + taus[:-1]) / 2, 1])
-    middles = (edges[1:] + edges[:-1]) / 2
-    return float(2 * np.diff(edges) @ (excess * ((excess > 0) - middles[:, None])).mean(1))
+    o, *columns = _known(observed, *table.T)
+    return _mean(crps_of_steps(o, np.array(columns).T, crps_weights(taus)))
 
 
 @_metric
@@ -334,7 +278,7 @@ def coverage(observed: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> float:
     o, low, high = _known(observed, lower, upper)
     if (low > high).any():
         raise ValueError("lower must not exceed upper")
-    return float(np.mean((low <= o) & (o <= high)))
+    return _mean(((low <= o) & (o <= high)) + 0 * (o + low + high))
 
 
 @_metric
@@ -343,14 +287,7 @@ def brier(observed: ArrayLike, probability: ArrayLike) -> float:
     o, p = _known(observed, probability)
     if not np.isin(o, (0, 1)).all() or ((p < 0) | (p > 1)).any():
         raise ValueError("brier takes outcomes of 0 or 1 and probabilities between 0 and 1")
-    return _bare(mse, o, p)
-
-
-_SCORES = (
-    nse, kge, rmse, mae, kge_prime, pearson_r, pearson_r2, mse, mare, rmse_over_mean,
-    rmse_over_range, rmse_over_sd, pbias, persistence_index, peak_error, peak_timing, fhv, flv,
-    moriasi,
-)  # fmt: skip
+    return _scores(o, p).mse
 
 
 def score(
@@ -364,13 +301,15 @@ def score(
         persistence: The last observation known when each forecast was issued. Without it the
             persistence index is NaN, like any other undefined score.
     """
-    o, s = _aligned(observed, simulated)
-    last = np.full_like(o, np.nan) if persistence is None else persistence
-    scores: dict[str, Any] = {"n": int(np.count_nonzero(~np.isnan(o)))}
-    for metric in _SCORES:
-        series = (o, s, last) if metric is persistence_index else (o, s)
-        try:
-            scores[metric.__name__] = _bare(metric, *series)
-        except _UndefinedError:
-            scores[metric.__name__] = math.nan
-    return scores
+    with np.errstate(all="ignore"):
+        scores, in_time = _scores(observed, simulated), _with_gaps(observed, simulated)
+        peaks = find_peaks(in_time.o)
+        special = {
+            "peak_error": in_time.peak_error(peaks),
+            "peak_timing": in_time.peak_timing(peaks),
+        }
+        special |= {"persistence_index": math.nan, "moriasi": scores.moriasi()}
+        if persistence is not None:
+            special["persistence_index"] = _persistence_index(in_time, observed, persistence)
+        found = {n: float(special[n] if n in special else getattr(scores, n)) for n in POINT_SCORES}
+    return {"n": int(scores.n), **found, "moriasi": _rating(found["moriasi"])}

@@ -1,0 +1,101 @@
+"""What an estimator's core is fitted to. Many fits can share one problem."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from nfs_torch.devices import copy_on
+from nfs_torch.features.samples import Samples, evaluate
+from nfs_torch.features.scaling import Standardize
+from nfs_torch.learning.procedure import History
+from nfs_torch.model.fitted import FittedModel
+from nfs_torch.model.heads import Head
+
+T = TypeVar("T")
+
+
+class Context(NamedTuple):
+    """What a forecaster tells an estimator about its samples.
+
+    Attributes:
+        front: Turns windows into flat rows, unless the estimator reads windows.
+        leads: The lead time of each target.
+        input_names: Gives the names of a front's outputs.
+        output_names: The names of the targets.
+    """
+
+    front: Any = None
+    leads: Sequence[int] = (1,)
+    input_names: Callable[[Any], Sequence[str]] | None = None
+    output_names: Sequence[str] | None = None
+
+
+class Trained(NamedTuple):
+    """A fitted core, and how its training went if it had epochs."""
+
+    core: nn.Module
+    history: History | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Standardised samples, and the parts that stand around a core in the fitted model.
+
+    Attributes:
+        train: The training rows.
+        validation: The held-out rows, if any.
+        head: Gives the loss, and the number of raw outputs for each target.
+        scaling: What standardised the inputs.
+        front: What turned windows into flat rows.
+        whole: All the rows, if the estimator held some out itself and so may refit on all.
+        front_learns: Whether the samples are still windows, since the front trains with the core.
+        is_series: Whether the rows come from a time series.
+        context: What a forecaster said about the samples.
+        ranges: The lowest and highest training value of each flat input, ``(inputs, 2)``.
+    """
+
+    train: Samples
+    validation: Samples | None
+    head: Head
+    scaling: Standardize | None = None
+    front: Any = None
+    whole: Samples | None = None
+    front_learns: bool = False
+    is_series: bool = False
+    context: Context = field(default_factory=Context)
+    ranges: Tensor | None = None
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def outputs(self) -> int:
+        """How many outputs the core needs."""
+        return self.train.y.shape[-1] * self.head.width
+
+    @property
+    def stages(self) -> list[nn.Module]:
+        """The modules that still stand between the samples and the core, and train with it."""
+        return [self.front, self.scaling] if self.front_learns else []  # type: ignore[list-item]
+
+    def rows(self, samples: Samples) -> tuple[Tensor, Tensor]:
+        """The core's flat inputs as they now stand, and the targets, where all are known."""
+        samples = samples.complete()
+        return evaluate(nn.Sequential(*self.stages), samples.x, 2**20), samples.y
+
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A result that depends only on this problem and the key, computed once for all fits."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
+
+    def to(self, device: torch.device) -> "Problem":
+        """The problem with its samples and its head on a device."""
+        parts = {name: getattr(self, name) for name in ("train", "validation", "whole")}
+        moved = {name: part and part.to(device) for name, part in parts.items()}
+        return replace(self, **moved, head=copy_on(device, self.head))
+
+    def around(self, core: nn.Module) -> FittedModel:
+        """The whole model for a fitted core. It shares its other parts with this problem."""
+        return FittedModel(core.double(), self.head, self.scaling, self.front).eval()

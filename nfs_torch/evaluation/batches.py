@@ -1,0 +1,132 @@
+"""Cutting a run's fits into batches, each of which is fitted, scored and saved as a whole."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from nfs_torch.evaluation.batch_file import write_batch
+from nfs_torch.evaluation.workers import side_by_side
+from nfs_torch.forecaster.fitting import Member, Outcome, Workspace
+from nfs_torch.registry import PARTS, outside_parts
+
+Label = tuple[str, int]
+"""Names one model of a run: its trial's key, and the number of its series."""
+
+# A batch ends at this many rows over all its models, or on a CPU at this many kinds of model.
+_CPU_ROWS, _GPU_ROWS, _CPU_KINDS = 2**18, 2**25, 4
+
+
+class Planned(NamedTuple):
+    """One model to fit.
+
+    Attributes:
+        member: The model and its series.
+        name: What progress reports call it.
+        kind: Equal for models that may stack, or ``None`` for a slow fit that is saved alone.
+    """
+
+    member: Member
+    name: str
+    kind: Any
+
+    @property
+    def may_use_gpu(self) -> bool:
+        """Whether it trains on CUDA if it is large enough."""
+        device = getattr(self.member.settings.estimator, "device", "cpu")
+        return device != "cpu" and torch.cuda.is_available()
+
+
+@dataclass(frozen=True)
+class TrialBatch:
+    """Models for one process to fit. Call it with the process's number, which picks its GPU.
+
+    Attributes:
+        models: The models by their labels.
+        folder: Where finished batches go, if anywhere.
+        progress: Called with a line of text before each batch.
+        parts: The parts that were registered from outside, which another process lacks.
+        outcomes: The batches that this process saw finish.
+    """
+
+    models: dict[Label, Planned]
+    folder: Path | None
+    progress: Callable[[str], None] | None = None
+    parts: dict[str, dict[str, Any]] = field(default_factory=outside_parts)
+    outcomes: list[Outcome] = field(default_factory=list, init=False)
+
+    def split(self, count: int) -> list["TrialBatch"]:
+        """At most ``count`` shares of equal size, with the models of one stack kept close."""
+        items, count = self._in_order(), min(count, len(self.models))
+        ends = [k * len(items) // max(count, 1) for k in range(count + 1)]
+        return [replace(self, models=dict(items[a:b])) for a, b in pairwise(ends)]
+
+    def __call__(self, number: int = 0) -> None:
+        batches, started = list(self._batches()), 0
+
+        def announce(batch: TrialBatch) -> None:
+            nonlocal started
+            first, started = started + 1, started + len(batch.models)
+            names = list(dict.fromkeys(planned.name for planned in batch.models.values()))
+            which = f"model {first:,}" if first == started else f"models {first:,} to {started:,}"
+            shown = f": {'; '.join(names)}" if len(names) <= 3 and all(names) else ""
+            if self.progress:
+                self.progress(f"fitting {which} of {len(self.models):,}{shown}")
+
+        has_gpu = any(planned.may_use_gpu for planned in self.models.values())
+        cards = torch.cuda.device_count() if has_gpu else 1
+        with torch.cuda.device(number % cards) if cards > 1 else nullcontext():
+            cores = 1 if has_gpu else torch.get_num_threads()
+            self.outcomes.extend(side_by_side(_Fitter(), batches, cores, announce))
+
+    def _in_order(self) -> list[tuple[Label, Planned]]:
+        """Quick fits first. Those of one series and recipe stand together, to share features."""
+        return sorted(
+            self.models.items(),
+            key=lambda item: (
+                item[1].kind is None,
+                repr(item[1].member.features_key),
+                repr(item[1].kind),
+            ),
+        )
+
+    def _batches(self) -> Iterator["TrialBatch"]:
+        batch: dict[Label, Planned] = {}
+        rows, kinds = 0, set[Any]()
+        for label, planned in self._in_order():
+            own = sum(len(table.frame) for table in planned.member.tables)
+            rows, kinds = rows + own, kinds | {planned.kind}
+            if planned.may_use_gpu:
+                is_full = rows > _GPU_ROWS
+            else:
+                is_full = rows > _CPU_ROWS or len(kinds) > _CPU_KINDS
+            if batch and (is_full or planned.kind is None):
+                yield replace(self, models=batch, progress=None)
+                batch, rows, kinds = {}, own, {planned.kind}
+            batch[label] = planned
+        if batch:
+            yield replace(self, models=batch, progress=None)
+
+
+class _Fitter:
+    """Fits batch after batch in one process."""
+
+    def __init__(self) -> None:
+        self.workspace = Workspace()
+
+    def __call__(self, batch: TrialBatch) -> Outcome:
+        for kind, parts in batch.parts.items():
+            PARTS[kind].update(parts)
+        members = {label: planned.member for label, planned in batch.models.items()}
+        outcome = self.workspace.fit(members, scored=True)
+        for error in outcome.errors.values():
+            if isinstance(error, OSError):  # a full disk is no fault of a trial's
+                raise error
+        if batch.folder is None:
+            return outcome
+        write_batch(outcome, batch.folder)
+        return Outcome([], outcome.errors)  # the file has the rest, but no error's own type

@@ -1,0 +1,171 @@
+"""The one runner: a list of trials in, one :class:`Results` out."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.data import Table
+from nfs_torch.estimators.stacks import StackError
+from nfs_torch.evaluation.batch_file import SUFFIX, one_line, read_batch
+from nfs_torch.evaluation.batches import Label, Planned, TrialBatch
+from nfs_torch.evaluation.results import Results, with_labels
+from nfs_torch.evaluation.trials import REPEATS, Trial, data_key, trial_key
+from nfs_torch.forecaster import Forecaster
+from nfs_torch.forecaster.fitting import FittedStack, Member, Outcome
+from nfs_torch.forecaster.forecaster import notes_of
+from nfs_torch.forecaster.scoring import COLUMNS, score_table
+
+Launch = Callable[[TrialBatch], None]
+Progress = Callable[[str], None]
+
+
+class Runner:
+    """Fits and scores trials on one record. A trial that it has seen is never fitted again.
+
+    Args:
+        tables: The series.
+        folder: Keeps every finished batch, so that a run that was killed resumes.
+        launch: Runs the work elsewhere, perhaps after :meth:`TrialBatch.split`. It needs a folder.
+        progress: Called with a line of text before each batch. A long fit then shows a bar too.
+    """
+
+    def __init__(
+        self,
+        tables: list[Table],
+        folder: str | os.PathLike[str] | None = None,
+        launch: Launch | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        if launch and folder is None:
+            raise ValueError("launch needs a folder, through which the jobs hand back their work")
+        self.tables, self.launch, self.progress = tables, launch, progress
+        self.folder = None if folder is None else Path(folder).absolute()
+        self._data = data_key(tables)
+        self._done: dict[Label, tuple[FittedStack, int]] = {}
+        self._errors: dict[Label, Exception] = {}
+        self._read: set[tuple[Path, int]] = set()
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._read_new_files()
+            self._errors.clear()  # what failed in an earlier run gets another chance
+
+    def run(self, trials: Sequence[Trial]) -> Results:
+        """Fit the trials, those of one shape as a stack. A failure stops no other."""
+        if not trials:
+            raise ValueError("there must be at least one trial")
+        trials = [
+            replace(t, forecaster=replace(t.forecaster, model=t.forecaster.estimator))
+            for t in trials
+        ]
+        keys = [trial_key(trial.forecaster, self._data) for trial in trials]
+        pending: dict[Label, Planned] = {}
+        for trial, key in zip(trials, keys, strict=True):
+            pending |= self._plan(trial, key)
+        if pending:
+            work = TrialBatch(pending, self.folder, self.progress)
+            (self.launch or TrialBatch.__call__)(work)
+            self._read_new_files()
+            for outcome in work.outcomes:
+                self._take(outcome)
+        results = self._results(trials, keys)
+        for text in {str(e) for e in results.errors.values() if isinstance(e, StackError)}:
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
+        return results
+
+    def _labels(self, forecaster: Forecaster, key: str) -> list[Label]:
+        return [(key, k) for k in range(1 if forecaster.regional else len(self.tables))]
+
+    def _plan(self, trial: Trial, key: str) -> dict[Label, Planned]:
+        """The trial's models that are still to be fitted."""
+        forecaster, planned = trial.forecaster, {}
+        name = ", ".join(f"{v}" if k == "model" else f"{k} {v}" for k, v in trial.labels.items())
+        features, kind = forecaster._features_key(), _kind(forecaster)
+        groups = forecaster._groups(self.tables)
+        for label, group in zip(self._labels(forecaster, key), groups, strict=True):
+            if label not in self._done and label not in self._errors:
+                options: dict[str, Any] = {"progress": bool(self.progress)}
+                if self.folder:
+                    options["checkpoint"] = f"{self.folder}/{key}.{label[1]}.ckpt"
+                member = Member(forecaster, group, (label[1], features), options)
+                planned[label] = Planned(member, name, kind)
+        return planned
+
+    def _read_new_files(self) -> None:
+        paths = self.folder.glob(f"*{SUFFIX}") if self.folder else ()
+        found = {(path, path.stat().st_mtime_ns) for path in paths}
+        for path, _ in sorted(found - self._read, key=lambda item: item[1]):
+            self._take(outcome := read_batch(path))
+            if all(label in outcome.errors for labels, _ in outcome.stacks for label in labels):
+                path.unlink()  # it holds nothing to resume from
+        self._read = found
+
+    def _take(self, outcome: Outcome) -> None:
+        for labels, stack in outcome.stacks:
+            each = ((label, (stack, k)) for k, label in enumerate(labels))
+            self._done.update(item for item in each if item[0] not in outcome.errors)
+        self._errors.update(outcome.errors)
+
+    def _results(self, trials: list[Trial], keys: list[str]) -> Results:
+        rows, errors, members, settings = [], {}, {}, dict[str, int]()
+        for number, (trial, key) in enumerate(zip(trials, keys, strict=True)):
+            forecaster, cells = trial.forecaster, trial.cells
+            own = repr([item for item in cells.items() if item[0] not in REPEATS]) if cells else key
+            seed = getattr(forecaster.model, "random_state", 0)
+            rows.append({"setting": settings.setdefault(own, len(settings)), "seed": seed, **cells})
+            labels = self._labels(forecaster, key)
+            faults = [None if k in self._done else self._errors.get(k, _LOST) for k in labels]
+            if error := forecaster._first_error(self.tables, faults):
+                errors[number] = error
+            else:
+                members[number] = [self._done[label] for label in labels]
+        table = pd.DataFrame(rows).rename_axis("trial")
+        metrics = with_labels(self._metrics(members), table)
+        held_out = metrics[metrics["split"] == "validation"].groupby("trial")[["nse", "rmse"]]
+        table = table.join(held_out.mean().add_prefix("validation_"))
+        table["failure"] = pd.Series({k: one_line(e) for k, e in errors.items()}, dtype=object)
+        return Results(table, metrics, self.tables, _Fitted(trials, members, self.tables), errors)
+
+    def _metrics(self, members: dict[int, list[tuple[FittedStack, int]]]) -> pd.DataFrame:
+        """Each trial has one block of rows for each series, in their order."""
+        blocks = [
+            block for own in members.values() for stack, k in own for block in stack.scores[k]
+        ]
+        lengths, names = list(map(len, blocks)), [table.name for table in self.tables]
+        series = pd.Index(names * len(members)).repeat(lengths)
+        table = score_table(np.concatenate([np.empty((0, len(COLUMNS))), *blocks]), series)
+        numbers = np.repeat(np.array(list(members), int), len(names)).repeat(lengths)
+        return table.assign(trial=numbers[table.index]).reset_index(drop=True)
+
+
+_LOST = ValueError("its job ended without a result; run the same command again")
+
+
+class _Fitted:
+    """Builds a trial's fitted forecaster, or finds its notes, when asked."""
+
+    def __init__(self, trials: list[Trial], members: dict[int, Any], tables: list[Table]) -> None:
+        self.trials, self.members, self.tables = trials, members, tables
+
+    def __call__(self, trial: int) -> Forecaster:
+        return replace(self.trials[trial].forecaster)._adopt(self.tables, self.members[trial])
+
+    def notes(self, trial: int) -> list[str]:
+        names = [group[0].name for group in self.trials[trial].forecaster._groups(self.tables)]
+        return notes_of(self.tables, names, self.members[trial])
+
+
+def _kind(forecaster: Forecaster) -> Any:
+    """See :class:`~nfs_torch.evaluation.batches.Planned`."""
+    try:
+        model = forecaster._checked_estimator()
+        if forecaster._time_constants() and model._learns_front():
+            return None
+        return "quick" if model.is_quick else model._stack_key()
+    except (ValueError, TypeError):  # which the fit will raise again, as this trial's failure
+        return "quick"

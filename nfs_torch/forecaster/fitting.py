@@ -1,0 +1,215 @@
+"""Fitting many forecasters' models at once: features, stacks, intervals and scores."""
+
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nfs_torch.data import Table
+from nfs_torch.devices import copy_on
+from nfs_torch.estimators.stacks import Fit, Stack, sort_into_stacks
+from nfs_torch.features.transforms import Transform
+from nfs_torch.forecaster.intervals import Spread
+from nfs_torch.forecaster.predictor import Predictor
+from nfs_torch.forecaster.preparing import Features, SeriesProblem
+from nfs_torch.forecaster.reporting import NOT_FINITE, Reporting
+from nfs_torch.forecaster.scoring import PADDING, Targets, score_forecasts, with_sizes
+from nfs_torch.forecaster.settings import Settings
+from nfs_torch.fuzzy.stacking import member_tensors
+from nfs_torch.learning.procedure import DIVERGED
+
+
+class Member(NamedTuple):
+    """One model of one forecaster.
+
+    Attributes:
+        settings: The forecaster.
+        tables: Its series: one, or all those of a regional model.
+        features_key: Equal for members with the same series and the same settings for features.
+        options: Fields of :class:`~nfs_torch.learning.Schedule`.
+        is_alone: Whether it must not join a stack.
+    """
+
+    settings: Settings
+    tables: Sequence[Table]
+    features_key: Hashable
+    options: dict[str, Any]
+    is_alone: bool = False
+
+
+@dataclass
+class FittedStack:
+    """The fitted members of one stack, without a module for each.
+
+    Attributes:
+        owners: For each member, the number of its problem.
+        template: Gives a fresh predictor for a problem's number, right in all but ``values``.
+        values: The rest of each member's state, with the members along the first axis.
+        notes: For each problem, what was left out of its data.
+        scores: For each member and each of its series, rows of the scores' ``COLUMNS``.
+    """
+
+    owners: list[int]
+    template: Callable[[int], Predictor]
+    values: dict[str, Tensor]
+    notes: list[list[str]]
+    scores: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def predictor(self, member: int) -> Predictor:
+        """One member's own predictor."""
+        predictor = self.template(self.owners[member])
+        predictor.load_state_dict({k: v[member] for k, v in self.values.items()}, strict=False)
+        return predictor
+
+
+class Outcome(NamedTuple):
+    """Each stack with the labels of its members, and the errors by label."""
+
+    stacks: list[tuple[list[Any], FittedStack]]
+    errors: dict[Any, Exception]
+
+
+class Workspace:
+    """Fits members batch after batch, and keeps each batch's features for the next."""
+
+    def __init__(self) -> None:
+        self._features: dict[Hashable, Features | Exception] = {}
+
+    def fit(self, members: dict[Any, Member], scored: bool) -> Outcome:
+        """Fit and calibrate members, which are given by their labels, and score them if asked."""
+        needed = {member.features_key for member in members.values()}
+        self._features = {key: kept for key, kept in self._features.items() if key in needed}
+        outcome, fits, cases = Outcome([], {}), {}, {}
+        for label, member in members.items():
+            try:
+                case, fits[label] = self._plan(member, label)
+                cases[case.problem] = case
+            except Exception as error:
+                outcome.errors[label] = error
+        labels = list(fits)
+        stacks, unbuilt = sort_into_stacks(list(fits.values()))
+        outcome.errors.update({labels[position]: error for position, error in unbuilt.items()})
+        while stacks:
+            stack = stacks.pop(0)  # and so off the device once it is done
+            own = [labels[position] for position in stack.positions]
+            try:
+                stack.train()
+                interval = members[own[0]].settings.interval
+                fitted, faults = _finish(
+                    stack, [cases[p] for p in stack.problems], interval, scored
+                )
+            except Exception as error:
+                outcome.errors.update(dict.fromkeys(own, stack.blamed(error)))
+                continue
+            outcome.stacks.append((own, fitted))
+            outcome.errors.update({own[k]: ValueError(fault) for k, fault in faults.items()})
+        return outcome
+
+    def _plan(self, member: Member, label: Any) -> tuple[SeriesProblem, Fit]:
+        settings, key = member.settings, member.features_key
+        model = copy.copy(settings._checked_estimator())
+        if key not in self._features:
+            try:
+                self._features[key] = Features(settings, member.tables)
+            except Exception as error:
+                self._features[key] = error
+        if isinstance(features := self._features[key], Exception):
+            raise features
+        schedule, case = model._schedule(**member.options), features.problem(model)
+        recipe = case.ready.recipe
+        tag = (settings.interval, len(member.tables), not recipe.transform, *recipe.leads)
+        return case, Fit(model, case.problem, schedule, (label,) if member.is_alone else tag)
+
+
+@torch.no_grad()
+def _finish(
+    stack: Stack, cases: list[SeriesProblem], interval: float, scored: bool
+) -> tuple[FittedStack, dict[int, str]]:
+    """Calibrate and score a trained stack. Also say why any of its members failed."""
+    cores = stack.starts or [stack.core]
+    each = zip(cases, cores, strict=True)
+    predictors = [case.predictor(core, interval, stack.seconds) for case, core in each]
+    notes = [case.ready.notes for case in cases]
+    fitted = FittedStack(stack.owners, _Copies(predictors), {}, notes)
+    if len(stack) == 1:
+        (predictor,), (case,) = predictors, cases
+        predictor.device = stack.fits[0].schedule.device
+        predictor.calibrate(*case.ready.validation)  # type: ignore[arg-type]
+        if scored:
+            features = case.features
+            each_series = zip(
+                features.tables, features.issue_times(case.reads), features.targets, strict=True
+            )
+            scores = [predictor.scores(predictor.issue(t, times), y) for t, times, y in each_series]
+            fitted.scores = np.stack(scores)[None]
+        return fitted, {}
+
+    core, reporting = stack.core.eval(), _reporting(stack, predictors)
+    x = stack.gather(("validation", "x"), lambda k: cases[k].problem.validation.x)
+    observed = stack.gather("calibration", lambda k: cases[k].ready.validation.y, torch.nan)
+    spread, is_broken = reporting.calibrate(core(x), observed, predictors[0].may_be_nan)
+    for prefix, tensors in {"model.core": member_tensors(core), "spread": spread.spec()}.items():
+        fitted.values |= {f"{prefix}.{name}": t.detach().cpu() for name, t in tensors.items()}
+    first = Spread(*(fitted.values[f"spread.{name}"][0] for name in spread.spec()))
+    for predictor in predictors:
+        predictor.spread = first
+    if scored:
+        series = range(len(cases[0].features.tables))
+        scores = [_scores(stack, cases, number, reporting, spread) for number in series]
+        fitted.scores = with_sizes(np.stack(scores, 1), predictors[0].model, stack.seconds)
+    faults = {k: NOT_FINITE for k, broken in enumerate(is_broken.tolist()) if broken}
+    return fitted, faults | {k: DIVERGED for k, failed in enumerate(stack.diverged()) if failed}
+
+
+def _reporting(stack: Stack, predictors: list[Predictor]) -> Reporting:
+    """What follows the core, for every member of a stack."""
+    each = [predictor.reporting for predictor in predictors]
+    if len(each) == 1:
+        return replace(each[0], head=copy_on(stack.device, each[0].head))
+
+    def by_member(values: list[Any]) -> Tensor:
+        table = torch.tensor(values, dtype=torch.float64)[stack.owners]
+        return table.view(len(stack), 1, -1).to(stack.device)
+
+    head = copy.deepcopy(each[0].head).to(stack.device)
+    head.mean = by_member([own.head.mean.tolist() for own in each])
+    head.scale = by_member([own.head.scale.tolist() for own in each])
+    transform = None
+    if each[0].transform:
+        numbers: Any = by_member([astuple(own.transform) for own in each]).split(1, -1)  # type: ignore[arg-type]
+        transform = Transform(*numbers)
+    floor, threshold = by_member([(own.floor, own.threshold) for own in each]).split(1, -1)
+    return Reporting(head, transform, floor, threshold, each[0].interval)
+
+
+def _scores(
+    stack: Stack, cases: list[SeriesProblem], series: int, reporting: Reporting, spread: Spread
+) -> np.ndarray:
+    """Every member's scores on one of its series."""
+    x = stack.gather(("issued", series), lambda k: cases[k].core_inputs(series))
+    observed = stack.gather(("observed", series), lambda k: cases[k].observed(series), torch.nan)
+
+    def gathered(split: int, part: int) -> Tensor:
+        name = "targets", series, split, part
+        return stack.gather(
+            name, lambda k: cases[k].features.targets[series][split][part], PADDING[part]
+        )
+
+    splits = range(len(cases[0].features.targets[series]))
+    targets = [Targets(*(gathered(split, k) for k in range(len(PADDING)))) for split in splits]
+    forecasts = reporting.forecasts(stack.core(x), spread, observed)
+    return score_forecasts(forecasts, targets, reporting.threshold, cases[0].ready.recipe.leads)
+
+
+@dataclass
+class _Copies:
+    """Gives copies of predictors, which share their parts with the problems and each other."""
+
+    predictors: list[Predictor]
+
+    def __call__(self, number: int) -> Predictor:
+        return copy.deepcopy(self.predictors[number])

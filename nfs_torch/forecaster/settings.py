@@ -1,0 +1,136 @@
+"""A forecaster's settings, and what follows from them without any fitting."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.checks import choose
+from nfs_torch.data import Table, find_column
+from nfs_torch.data.table import listed
+from nfs_torch.features.planning import DEFAULT_LAGS, Lags, Plan
+from nfs_torch.features.splits import Scheme
+from nfs_torch.features.steps import as_steps
+from nfs_torch.fingerprint import fingerprint
+from nfs_torch.presets import instantiate, make_estimator, read_preset
+
+SIMULATION_MEMORY = (3.0, 12.0, 50.0)
+_LONGEST_MEMORY = 100_000
+
+
+@dataclass(eq=False)
+class Settings:
+    """The fields of :class:`~nfs_torch.Forecaster`, which describes them."""
+
+    model: Any = None
+    target: str | None = None
+    _: KW_ONLY
+    inputs: Sequence[str] | None = None
+    lags: Lags = DEFAULT_LAGS
+    horizon: int | Sequence[int] = 1
+    mode: str = "forecast"
+    known_weather: bool | None = None
+    memory: Sequence[float] | None = None
+    features: Any = None
+    select: Any = None
+    transform: str | None = None
+    ordered: bool | None = None
+    split: Sequence[Any] = (0.7, 0.15, 0.15)
+    scheme: str | None = None
+    folds: int = 5
+    fold: int = 0
+    held_out: int = 2
+    storms: str | None = None
+    interval: float = 0.9
+    regional: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, str):
+            preset = read_preset(self.model)
+            self.model = make_estimator(preset)
+            known = {f.name: f.default for f in fields(self)[1:]}
+            for name in preset.keys() - {"model", "learner", "head", "seed", "device", "search"}:
+                default = choose("setting of a preset", name, known)
+                if fingerprint(getattr(self, name)) == fingerprint(default):
+                    setattr(self, name, instantiate(preset[name]))
+
+    @property
+    def estimator(self) -> Any:
+        """``model``, or the default in its place."""
+        from nfs_torch.estimators import TSKRegressor  # predicting needs no scikit-learn
+
+        return TSKRegressor() if self.model is None else self.model
+
+    @property
+    def n_folds(self) -> int:
+        """How many values ``fold`` can take under this ``scheme``."""
+        return self._scheme(plain=False).n_folds
+
+    def _checked_estimator(self) -> Any:
+        model = self.estimator
+        if not hasattr(model, "fit_samples") or hasattr(model, "predict_proba"):
+            raise ValueError(
+                "model must be a preset's name or a regressor of nfs_torch, such as "
+                f"ANFISRegressor(), got {model!r}"
+            )
+        if not 0 < self.interval <= 0.99:
+            raise ValueError(f"interval must lie above 0 and at most at 0.99, got {self.interval}")
+        return model
+
+    def _features_key(self) -> str:
+        """Equal for forecasters that make the same features of the same series."""
+        return fingerprint([getattr(self, name) for name in _OF_THE_FEATURES])
+
+    def _is_plain(self, table: Table) -> bool:
+        if self.ordered is not None:
+            return not self.ordered
+        dated = isinstance(table.frame.index, pd.DatetimeIndex)
+        return not (dated or table.counted or table.frame.shape[1] == 1)
+
+    def _scheme(self, plain: bool) -> Scheme:
+        name = self.scheme or ("shuffled" if plain else "chronological")
+        return Scheme(name, self.split, self.folds, self.fold, self.held_out, self.storms)
+
+    def _time_constants(self) -> Sequence[float]:
+        if self.memory is None:
+            return SIMULATION_MEMORY if self.mode == "simulation" else ()
+        memory = np.atleast_1d(self.memory)
+        if (
+            memory.dtype.kind not in "if"
+            or not ((memory >= 0.5) & (memory <= _LONGEST_MEMORY)).all()
+        ):
+            raise ValueError(f"memory takes time constants from 0.5 to {_LONGEST_MEMORY:,} steps")
+        return memory.tolist()
+
+    def _plan(self, table: Table) -> Plan:
+        simulating = choose("mode", self.mode, {"forecast": False, "simulation": True})
+        if (wanted := table.target if self.target in (None, "") else str(self.target)) is None:
+            raise ValueError(f"name the target, one of {listed(table.frame, 60)}")
+        if plain := self._is_plain(table):
+            if isinstance(table.frame.index, pd.DatetimeIndex):
+                raise ValueError("rows with dates are ordered; to ignore the dates, set time=none")
+            lagged = self.horizon != 1 or self.lags != DEFAULT_LAGS
+            if lagged or self._time_constants() or simulating or self.known_weather:
+                raise ValueError(
+                    "the table has no time column, which horizon, lags, memory and mode need; name "
+                    "it with time=..., or set ordered=true if the rows are even steps in time"
+                )
+        return Plan(
+            target=find_column(table, wanted),
+            inputs=self.inputs,
+            lags=self.lags,
+            horizon=self.horizon,
+            simulating=simulating,
+            known_weather=simulating if self.known_weather is None else self.known_weather,
+            plain=plain,
+            steps=as_steps([self.features, self.select]),
+            transform=self.transform,
+        )
+
+
+_OF_THE_FEATURES = [
+    f.name for f in fields(Settings) if f.name not in ("model", "interval", "reading")
+]

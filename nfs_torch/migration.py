@@ -1,0 +1,8 @@
+"""What earlier releases called the classes that their model files and configs name."""
+
+MOVED = {
+    "Fleet": "SeriesModels",
+    "Stream.fleet": "models",
+    "nfs_torch.learning.rule_nefcon.Nefcon": "nfs_torch.learning.Nefcon",
+}
+"""Today's class name, argument name or ``_target_`` path for each stored one that has changed."""

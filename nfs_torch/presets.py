@@ -1,0 +1,147 @@
+"""The presets of ``conf/`` and those that were registered, and the objects that they describe.
+
+The command line composes these files with Hydra. Python reads a preset here, without it.
+"""
+
+import inspect
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import yaml
+
+from nfs_torch.checks import choose
+from nfs_torch.migration import MOVED
+from nfs_torch.registry import PARTS, outside_parts
+
+Config = dict[str, Any]
+
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+# A study is a whole comparison, and no part of one model's configuration.
+GROUPS = sorted({path.parent.name for path in CONF.glob("*/*.yaml")} - {"study"})
+SHORT_KEYS = {"loss": "head.loss", "threshold": "head.threshold", "max_epochs": "model.max_epochs"}
+
+
+def files_in(group: str) -> list[str]:
+    """The names of the files in one of ``conf/``'s groups."""
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def options(group: str) -> list[str]:
+    """The names in a group: its files, and the parts that were registered from outside."""
+    return sorted({*files_in(group), *registered(group)})
+
+
+def registered(group: str) -> dict[str, Any]:
+    """The settings for each part from outside the package that belongs to a group."""
+    outside = outside_parts()
+    if group == "model":
+        return dict(PARTS["preset"])
+    if group == "head":
+        return {name: {"head": name, "loss": "mse"} for name in outside["head"]}
+    kind = {"learner": "learner", "features": "step"}.get(group)
+    nodes = {name: {"_target_": f"{kind}:{name}"} for name in (outside[kind] if kind else ())}
+    swarms = outside["swarm"] if group == "learner" else ()
+    return nodes | {name: {"_target_": "nfs_torch.Population", "method": name} for name in swarms}
+
+
+def study_listing() -> str:
+    """The studies, a line each."""
+    lines = [f"The studies, in {CONF / 'study'}:"]
+    for name in files_in("study"):
+        study = yaml.safe_load((CONF / "study" / f"{name}.yaml").read_text(encoding="utf-8"))
+        lines.append(f"  {name:17} {study['title']}" + "; needs --data" * ("data" not in study))
+    return "\n".join(lines)
+
+
+def preset_settings(name: str) -> Config:
+    """A preset as settings of the command line, whose ``model`` is a file of ``conf/model``."""
+    choose("model", name, dict.fromkeys(options("model")))
+    if name in files_in("model"):
+        if name in PARTS["preset"]:
+            raise ValueError(f"the package has a preset called {name!r}; register another name")
+        return {"model": name}
+    own = dict(PARTS["preset"][name])
+    return preset_settings(own.pop("model", "tsk")) | own
+
+
+def read_preset(name: str) -> Config:
+    """What a preset sets: its ``model`` and ``learner``, and any settings of the forecaster."""
+    settings, choices = preset_settings(name), {"learner": "hybrid"}
+    own = _read("model", settings.pop("model"), choices)
+    for group in [key for key in GROUPS if isinstance(settings.get(key), str)]:
+        choices[group] = settings.pop(group)
+    config = _merged({group: _read(group, option, {}) for group, option in choices.items()}, own)
+    for key, value in settings.items():
+        for part in reversed(SHORT_KEYS.get(key, key).split(".")):
+            value = {part: value}
+        config = _merged(config, value)
+    return config
+
+
+def instantiate(node: Any) -> Any:
+    """A value, with each mapping in it that has a ``_target_`` built into that object."""
+    if isinstance(node, list):
+        return [instantiate(item) for item in node]
+    if not isinstance(node, Mapping):
+        return node
+    if "_target_" not in node:
+        return {key: instantiate(value) for key, value in node.items()}
+    arguments = {k: instantiate(v) for k, v in node.items() if k not in ("_target_", "name")}
+    try:
+        return target_named(node["_target_"])(**arguments)
+    except TypeError as error:
+        raise ValueError(str(error)) from error
+
+
+def target_named(path: str) -> Any:
+    """What a ``_target_`` names: a dotted path, or a registered part such as ``learner:mine``."""
+    kind, _, name = path.partition(":")
+    if name and kind in PARTS:
+        return choose(kind, name, PARTS[kind])
+    try:
+        return _imported(MOVED.get(path, path))
+    except (ImportError, AttributeError, ValueError):
+        raise ValueError(f"cannot find the _target_ {path!r}") from None
+
+
+_imported = cache(resolve_name)
+
+
+def make_estimator(config: Config) -> Any:
+    """The estimator that a configuration describes, with its learner, head, seed and device."""
+    shared = {key: value for key, value in config.get("head", {}).items() if key != "name"}
+    shared |= {"device": config.get("device", "auto"), "random_state": config.get("seed", 0)}
+    shared["learner"] = config["learner"]
+    accepted = arguments_of(target_named(config["model"]["_target_"]))
+    return instantiate(config["model"] | {k: v for k, v in shared.items() if k in accepted})
+
+
+@cache
+def arguments_of(target: Any) -> Mapping[str, inspect.Parameter]:
+    """The parameters of a class or function by name."""
+    return inspect.signature(target).parameters
+
+
+def _read(group: str, name: str, choices: dict[str, str]) -> Config:
+    """An option over those that it extends. Its choices in other groups go into ``choices``."""
+    if choose(group, name, dict.fromkeys(options(group), True)) and name not in files_in(group):
+        return registered(group)[name]
+    own = yaml.safe_load((CONF / group / f"{name}.yaml").read_text(encoding="utf-8"))
+    config: Config = {}
+    for entry in own.pop("defaults", []):
+        if isinstance(entry, dict):
+            choices |= {key.removeprefix("override /"): option for key, option in entry.items()}
+        elif entry != "_self_":
+            config = _merged(config, _read(group, entry, choices))
+    return _merged(config, own)
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
