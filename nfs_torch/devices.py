@@ -50,12 +50,12 @@ def copy_on(device: torch.device, model: M) -> M:
 def predicting_device(name: str, work: float) -> torch.device:
     """Where to predict with a model that was set to train on ``name``.
 
-    That may have been on another machine. One pass must also be far larger than a step of
-    training before it pays for starting CUDA.
+    That may have been on another machine. A small job stays on the CPU, and under ``"auto"`` a
+    job must be large enough to pay for starting CUDA too.
     """
     if str(name) == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    return resolve_device("cuda" if str(name).startswith("cuda") else "auto", work / 2**8)
+    return resolve_device("auto", work / 2**8 if name == "auto" else work)
 
 
 def free_memory(device: torch.device) -> int:

@@ -3,8 +3,9 @@
 Needs neither Hydra nor PyWavelets. Each part runs in a process of its own, for its share of the
 eight minutes and whatever earlier parts left over. It reports as it goes, so a part that runs out
 of time still shows the tests that ran, or the figure at a smaller size, marked as unfinished.
-``--cpu`` rehearses the script at small sizes. The exit status is 1 if a part failed or ran out of
-time; a missed target only shows in the table.
+The exit status is 1 if a part failed or ran out of time; a missed target only shows in the table.
+``basins`` takes the 144 catchments of ``NFS_REFERENCE_DATA``, or else stretches of the Fulda's
+record. ``--cpu`` rehearses the script at small sizes.
 """
 
 import argparse
@@ -23,10 +24,11 @@ import torch
 from torch import Tensor
 
 import nfs_torch as nfs
+from scripts.benchmarks.sweeps import basin_tables, basin_trials, default_trials
 from scripts.benchmarks.workloads import smooth_regression
 
 ROOT = Path(__file__).parent.parent
-SECONDS = {"tests": 170, "layer": 30, "hybrid": 80, "sweep": 130, "compile": 45}
+SECONDS = {"tests": 170, "layer": 30, "hybrid": 60, "sweep": 60, "basins": 90, "compile": 45}
 _MARK = "so far: "  # starts each line by which a part reports
 
 
@@ -68,7 +70,7 @@ def layer(device: str) -> Iterator[str]:
         except torch.OutOfMemoryError:
             batch //= 2
     size = f"TSK layer, {rows:,} x {inputs} x {rules:,}, a row"
-    yield _row(size, ours, f"broadcast, {batch:,} rows", theirs, 10)
+    yield _row(size, ours, f"broadcast, {batch:,} rows", theirs, 30)
 
 
 def hybrid(device: str) -> Iterator[str]:
@@ -91,24 +93,34 @@ def hybrid(device: str) -> Iterator[str]:
 
 
 def sweep(device: str) -> Iterator[str]:
-    """Stacked trials, against the time of a few in turn scaled to the same number."""
-    from scripts.benchmarks.stacks import trials
-
-    def fit_all(together: list[tuple]) -> None:
-        for error in filter(None, nfs.fit_together(together)):
-            raise error
-
-    counts, few = ((512, 4096), 8) if device == "cuda" else ((2, 4), 2)
-    torch.set_num_threads(1)
-    fit_all(trials(nfs.Gradient, 2, device))
-    alone = trials(nfs.Gradient, few, device)
-    each = wall_seconds(lambda: [model.fit(x, y) for model, x, y in alone]) / few
-    for count in counts:
-        ours = wall_seconds(partial(fit_all, trials(nfs.Gradient, count, device)))
-        yield _row(f"{count:,} stacked trials", ours, f"in turn, from {few}", each * count, 100)
+    """Default trials on the Fulda through the runner, from the table to the ranking."""
+    table = nfs.load_record("fulda")
+    _time_sweep(default_trials(8, device), table)  # loads the libraries and the kernels
+    for count in (512, 4096) if device == "cuda" else (2, 4):
+        seconds = _time_sweep(default_trials(count, device), table)
+        yield _timed(f"{count:,} default trials on the Fulda", seconds, 10)
 
 
-BENCHMARKS = {"layer": layer, "hybrid": hybrid, "sweep": sweep}
+def basins(device: str) -> Iterator[str]:
+    """Every setting on every catchment, likewise."""
+    count, settings = (144, 32) if device == "cuda" else (2, 2)
+    tables, source = basin_tables(count)
+    _time_sweep(basin_trials(2, device), tables[:2])
+    seconds = _time_sweep(basin_trials(settings, device), tables)
+    yield _timed(f"{count} {source} x {settings} settings", seconds, 30)
+
+
+def _time_sweep(trials: list[nfs.Trial], data: Any) -> float:
+    def run(folder: str) -> None:
+        found = nfs.sweep(trials, data, folder)
+        if found.ranking["failed"].any():
+            raise next(iter(found.errors.values()))
+
+    with tempfile.TemporaryDirectory() as folder:
+        return wall_seconds(partial(run, folder))
+
+
+BENCHMARKS = {"layer": layer, "hybrid": hybrid, "sweep": sweep, "basins": basins}
 TESTS = {"tests": "cuda and not slow", "compile": "cuda and slow"}
 
 
@@ -145,6 +157,10 @@ def run_tests(marks: str) -> int:
 def _row(work: str, ours: float, rival: str, theirs: float, target: int) -> str:
     ratio = f"{theirs / ours:.1f}x (target {target}x)"
     return f"{work:<38}{ours:>9.3g} s   {rival:<24}{theirs:>9.3g} s   {ratio}"
+
+
+def _timed(work: str, seconds: float, target: int) -> str:
+    return f"{work:<38}{seconds:>9.3g} s   (target {target} s)"
 
 
 def report(part: str, command: list[str], limit: float) -> bool:

@@ -13,7 +13,10 @@ from nfs_torch.learning.graphs import Replayer, can_record
 from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.model.losses import Loss
 
-_SHRINK_AT = 0.8  # the share of a stack still running at which the others are dropped
+# The share of a stack still running at which the others are dropped. Members that have data of
+# their own are dearer to move.
+_SHRINK_AT = 0.8
+_SHRINK_SHARED_AT = 0.95
 _BLIND_EPOCHS = 8  # the most that a GPU is given before the host asks who is still running
 
 
@@ -85,7 +88,8 @@ class Loop:
         count = int(running.sum())
         # While launches dominate, a smaller stack would be no faster.
         is_replaying = self._replayer and self._replayer.is_replaying
-        if self._members and 0 < count <= _SHRINK_AT * len(running) and not is_replaying:
+        share = _SHRINK_AT if self.train.y.ndim == 3 else _SHRINK_SHARED_AT
+        if self._members and 0 < count <= share * len(running) and not is_replaying:
             self._members.keep(running.nonzero()[:, 0])
         return not count
 

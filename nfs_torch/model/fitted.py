@@ -40,6 +40,7 @@ class FittedModel(nn.Sequential):
     head: Any
     scaling: Any
     front: Any
+    ranges: Tensor | None
 
     def __init__(
         self,
@@ -57,7 +58,8 @@ class FittedModel(nn.Sequential):
         super().__init__(OrderedDict((k, part) for k, part in parts.items() if part is not None))
         vars(self).update({name: None for name, part in parts.items() if part is None})
         self.inputs, self.outputs = (names and list(names) for names in (inputs, outputs))
-        self.ranges, self.floor, self.transform = ranges, floor, transform
+        self.floor, self.transform = floor, transform
+        self.register_buffer("ranges", ranges, persistent=False)
 
     def __getitem__(self, position: Any) -> Any:
         parts = list(self)[position]

@@ -3,6 +3,7 @@
 Gaps are measured against the spread of the predictions.
 """
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from sklearn.base import clone, is_classifier
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import nfs_torch as nfs
 from nfs_torch.estimators.network import ENCODERS
@@ -110,8 +112,8 @@ def outputs(model, x):
 def test_agrees_with_the_cpu(model, trained_on):
     x, y = table(steps=(6,) if model.look_back(False) else ())
     y = y > 100 if is_classifier(model) else y
-    cpu, cuda = on("cpu", model).fit(x, y), clone(model).fit(x, y)
-    assert (trained_on[0], trained_on[-1]) == ("cpu", "cuda")  # the latter is the default
+    cpu, cuda = on("cpu", model).fit(x, y), on("cuda", model).fit(x, y)
+    assert (trained_on[0], trained_on[-1]) == ("cpu", "cuda")
     assert_agree(outputs(cuda, x), outputs(cpu, x), model)
     losses = (
         each.history_.validation_loss.tolist() for each in (cuda, cpu)
@@ -131,7 +133,7 @@ def test_the_others_stay_on_the_cpu(model):
     "build", [TSK, ANFIS, partial(TSK, learner="gradient", head="quantile"), Mamdani]
 )
 def test_fitted_together_as_alone_on_the_cpu(build, trained_on):
-    fits = [(build(random_state=seed), *table(seed)) for seed in range(3)]
+    fits = [(build(random_state=seed, device="cuda"), *table(seed)) for seed in range(3)]
     assert nfs.fit_together(fits) == [None] * 3
     assert set(trained_on) == {"cuda"}
     assert len(trained_on) == 1 or build is Mamdani  # whose rule tables may differ
@@ -162,12 +164,78 @@ def test_a_saved_forecaster_agrees_with_the_cpu(model, options, tmp_path, traine
     assert_agree(*(each.predict(data)[columns].to_numpy() for each in (loaded, cpu)), model)
 
 
-def test_a_sweep_agrees_with_the_cpu(tmp_path, trained_on):
-    def scores(device):
-        models = [TSK(3, learner=nfs.Hybrid(lr), device=device) for lr in (0.01, 0.05)]
-        trials = [nfs.Trial(nfs.Forecaster(m, "Q"), {"k": k}) for k, m in enumerate(models)]
-        return nfs.sweep(trials, river(), tmp_path / device).metrics
+def rivers(count):
+    """Records of unlike lengths and gaps."""
+    records = {f"r{k}": river(k)[: 500 - 20 * k] for k in range(count)}
+    for k, record in enumerate(records.values()):
+        record.iloc[200 : 200 + 7 * k, 1] = np.nan
+    return records
 
-    cpu, cuda = scores("cpu"), scores("auto")
+
+def trials(build, count, device, **settings):
+    models = (build(random_state=k, device=device) for k in range(count))
+    return [
+        nfs.Trial(nfs.Forecaster(m, "Q", **settings), {"seed": k}) for k, m in enumerate(models)
+    ]
+
+
+SWEPT = {
+    "tsk": (partial(TSK, max_inputs=3, max_epochs=30, patience=3), {"horizon": 2}),
+    "fcm": (partial(TSK, 3, init="fcm"), {"transform": "log"}),
+    "anfis": (partial(ANFIS, max_inputs=2, head="gaussian"), {}),
+    "gradient": (partial(TSK, 3, learner="gradient", max_epochs=12, patience=2), {}),
+    "mamdani": (partial(Mamdani, membership="gaussian", max_epochs=8, patience=2), {}),
+}
+
+
+@pytest.mark.parametrize("series", [1, 3])
+@pytest.mark.parametrize(("build", "settings"), SWEPT.values(), ids=SWEPT)
+def test_a_sweep_agrees_with_the_cpu(build, settings, series, tmp_path, trained_on):
+    data = rivers(series)
+    cpu, cuda = (
+        nfs.sweep(trials(build, 3, d, **settings), data, tmp_path / d) for d in ("cpu", "cuda")
+    )
     assert trained_on[-1] == "cuda"
-    assert cuda["nse"].tolist() == pytest.approx(cpu["nse"].tolist(), abs=FLOAT64)
+    assert not cuda.errors
+    scores = (each.metrics.drop(columns="fit_seconds") for each in (cuda, cpu))
+    pd.testing.assert_frame_equal(*scores, atol=FLOAT64, rtol=1e-3)
+    assert_agree(*(each.load(1).predict(data)["simulated"] for each in (cuda, cpu)), None)
+
+
+def test_auto_takes_the_gpu_only_for_enough_work(trained_on):
+    nfs.sweep(trials(TSK, 1, "auto"), river())
+    nfs.sweep(trials(TSK, 100, "auto"), river())
+    assert trained_on == ["cpu", "cuda"]
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.counts, self.largest_eigh = Counter(), 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.counts[function.__name__] += 1
+        if "eigh" in function.__name__:
+            self.largest_eigh = max(self.largest_eigh, args[0].shape[-1])
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("series", [1, 2])
+@pytest.mark.parametrize("build", [TSK, ANFIS, Mamdani, partial(TSK, learner="gradient")])
+def test_a_sweep_dispatches_no_more_operations_for_more_trials(
+    build, series, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("nfs_torch.learning.trainer._ROUND_SECONDS", 1000)  # which the clock cuts
+    monkeypatch.setattr("nfs_torch.learning.loop.can_record", lambda *_: False)
+    counts = []
+    for count in (2, 3, 24):  # the first fills the caches
+        with Operations() as seen:
+            found = nfs.sweep(
+                trials(partial(build, max_epochs=4), count, "cuda"),
+                rivers(series),
+                tmp_path / str(count),
+            )
+        assert not found.errors
+        assert seen.largest_eigh <= 32
+        counts.append(seen.counts)
+    assert counts[2] == counts[1]

@@ -12,7 +12,9 @@ from nfs_torch import ANFIS, RLS, TSK, Gradient, Hybrid, Mamdani, Population, st
 from nfs_torch.baselines import MLP, Linear, Recurrent
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning import SWARMS
+from nfs_torch.learning.graphs import Replayer
 from nfs_torch.learning.learners.nefcon import Nefcon
+from nfs_torch.learning.solvers.ridge import eigenpairs
 from nfs_torch.model.losses import mse
 from tests.faults import Failing
 
@@ -108,6 +110,39 @@ def test_populations_learn(method):
     losses = Population(method, 20, 10).fit(model, (x, y), (x, y), device="cuda").validation_loss
     assert losses.min() < losses[0]
     near(mse(model(x), y), losses.min())
+
+
+@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="the stand-in has no graphs")
+@pytest.mark.parametrize(
+    ("learner", "model"),
+    [
+        ("hybrid", "tsk"),
+        ("weighted", "stack"),
+        ("hybrid", "anfis"),
+        ("gradient", "stack"),
+        ("gradient", "mamdani"),
+    ],
+)
+def test_epochs_replayed_as_a_graph_agree_with_the_cpu(learner, model, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    monkeypatch.setattr(Replayer, "_is_keeping_up", lambda _: True)  # even on a busy card
+    (cpu, cuda), samples = pair(model), (data(), data(40))
+    fit = partial(CASES[learner][0].fit, max_epochs=20)
+    expected, history = fit(cpu, *samples, device="cpu"), fit(cuda, *samples, device="cuda")
+    assert len(replays) >= 16
+    near(cuda.state_dict(), cpu.state_dict())
+    near(history.validation_loss, expected.validation_loss)
+
+
+def test_eigenpairs_are_as_exact_as_on_the_cpu():
+    columns = torch.randn(5, 112, 300).double() * torch.logspace(0, -8, 112).double()[:, None]
+    gram = columns @ columns.mT
+    gram[0] = 0
+    values, vectors = (part.cpu() for part in eigenpairs(gram.cuda()))
+    exact = partial(assert_close, atol=1e-13 * gram.abs().max(), rtol=0)
+    exact(values.sort().values, torch.linalg.eigvalsh(gram))
+    exact((vectors * values.unsqueeze(-2)) @ vectors.mT, gram)
 
 
 def test_patience_ends_the_history_at_the_same_epoch():

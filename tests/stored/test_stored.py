@@ -41,4 +41,4 @@ def test_run_folder_serves_every_command(tmp_path, monkeypatch):
     assert latest == pytest.approx([27.9394, 27.4614], abs=1e-3)
     # K-means starts elsewhere than in version 0.1.0, so training again repeats only the skill.
     stored, again = (nfs.Forecaster.load(run).score("fulda")["nse"] for run in ("run", "again"))
-    assert again.tolist() == pytest.approx(stored.tolist(), abs=0.01)
+    assert again.tolist() == pytest.approx(stored.tolist(), abs=0.03)

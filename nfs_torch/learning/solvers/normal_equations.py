@@ -147,6 +147,8 @@ def _row_sums(factors: Factors) -> Tensor:
         image, kernel = left.contiguous()[None].permute(0, 3, 1, 2), right[..., None, None]
         sums = torch.mkldnn_convolution(image, kernel, None, (0, 0), (1, 1), (1, 1), 1)
         return sums[0].permute(1, 2, 0).flatten(-2)
+    if (left.ndim, right.ndim) == (3, 2) and left.is_cpu:  # BLAS is a third faster this way round
+        return (right @ left.flatten(0, 1).mT).mT.reshape(len(left), -1)
     return (left @ right.mT).flatten(-2)
 
 

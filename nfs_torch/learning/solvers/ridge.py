@@ -1,6 +1,7 @@
 """Choosing the ridge from the data."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -10,6 +11,8 @@ from nfs_torch.learning.solvers.normal_equations import Factors, NormalEquations
 
 _CANDIDATES = (-13.0, 3.0, 49)  # powers of ten of the ridge over the largest eigenvalue, and count
 _LARGEST_BATCHED = 32
+# Rows taken at once, so that a stack stays in the cache. A power of two would clash in it.
+_CPU_STACK_ROWS = 120
 _BUDGET = 2**27  # multiplications spent on the leverage of single rows
 
 
@@ -59,42 +62,51 @@ def choose_ridge(
     values = values.clamp_min(0)
     largest = values.amax(-1, keepdim=True).clamp_min(1e-30)
     ridges = largest * torch.logspace(*_CANDIDATES, dtype=values.dtype, device=values.device)
-    inverse = 1 / (values.unsqueeze(-1) + ridges.unsqueeze(-2))  # (*, unknowns, candidates)
-    rotated = vectors.mT @ equations.right
-    solutions = (rotated.unsqueeze(-1) * inverse.unsqueeze(-2)).flatten(-2)
+    inverse = 1 / (values.unsqueeze(-2) + ridges.unsqueeze(-1))  # (*, candidates, unknowns)
+    rotation = vectors.mT.contiguous()
+    rotated = (rotation @ equations.right).mT
+    solutions = (rotated.unsqueeze(-2) * inverse.unsqueeze(-3)).flatten(-3, -2)
 
     def errors(basis: Tensor, observed: Tensor) -> Tensor:
-        """Squared errors ``(*, rows, candidates)``, summed over the outputs."""
-        fitted = (basis @ solutions).unflatten(-1, (-1, ridges.shape[-1]))
-        squares = fitted.sub_(observed.mT.unsqueeze(-1)).square_()
-        return squares.squeeze(-2) if squares.shape[-2] == 1 else squares.sum(-2)
+        """Squared errors ``(*, candidates, rows)``, summed over the outputs."""
+        fitted = (solutions @ basis).unflatten(-2, (-1, ridges.shape[-1]))
+        squares = fitted.sub_(observed.unsqueeze(-2)).square_()
+        return squares.squeeze(-3) if squares.shape[-3] == 1 else squares.sum(-3)
 
     if equations.dual is not None:
-        left_out = errors(vectors, torch.zeros_like(target)) / (vectors.square() @ inverse).square()
-        score = left_out.sum(-2)
+        residuals = errors(rotation, torch.zeros_like(target))
+        score = (residuals / (inverse @ rotation.square()).square()).sum(-1)
     else:
         rows = by_risk[..., : exact_rows(values.shape[-1])]
-        basis = kronecker(design(rows)).mT @ vectors
-        squares, leverage = errors(basis, take_rows(target, rows)), basis.square_() @ inverse
-        score = (1 - leverage).clamp_min_(1e-9).square_().reciprocal_().mul_(squares).sum(-2)
+        factors, observed = design(rows), take_rows(target, rows)
+
+        def left_out(at: slice) -> Tensor:
+            """The sums of some rows' leave-one-out errors, squared errors and leverages."""
+            basis = rotation @ kronecker([factor[..., at] for factor in factors])
+            squares, leverage = errors(basis, observed[..., at]), inverse @ basis.square_()
+            totals = squares.sum(-1), leverage.sum(-1)
+            share = leverage.neg_().add_(1).clamp_min_(1e-9).square_()
+            return torch.stack([squares.div_(share).sum(-1), *totals])
+
+        size = _CPU_STACK_ROWS if vectors.is_cpu and vectors.ndim > 2 else rows.shape[-1]
+        chunks = (slice(start, start + size) for start in range(0, rows.shape[-1], size))
+        score, squares, leverage = reduce(torch.add, map(left_out, chunks))
         if target.shape[-1] > rows.shape[-1]:
-            others = torch.as_tensor(equations.rows - rows.shape[-1], device=values.device)[
-                ..., None
-            ]
-            explained = (
-                rotated.square().sum(-1, True) * inverse * (1 + ridges[..., None, :] * inverse)
+            others = equations.rows - rows.shape[-1]
+            others = (
+                others.unsqueeze(-1) if isinstance(others, Tensor) else score.new_full((), others)
             )
-            rest = target.square().sum((-2, -1))[..., None] - explained.sum(-2) - squares.sum(-2)
-            freedom = (values.unsqueeze(-1) * inverse).sum(-2) - leverage.sum(-2)
+            explained = rotated.square().sum(-2, True) * inverse * (1 + ridges[..., None] * inverse)
+            rest = target.square().sum((-2, -1))[..., None] - explained.sum(-1) - squares
+            freedom = (values.unsqueeze(-2) * inverse).sum(-1) - leverage
             rest = rest.clamp_min(0) / (1 - freedom / others).clamp_min(1e-9).square()
             score = score + rest.where(others > 0, 0.0)
     if validation is not None:
-        factors, observed = validation
+        held_out, truth = validation
         if equations.dual is None:
-            columns = kronecker(factors).mT
+            columns = kronecker(held_out)
         else:
-            columns = torch.ones((), dtype=values.dtype, device=values.device)
-            for held_out, fitted in zip(factors, equations.dual, strict=True):
-                columns = columns * (held_out.mT @ fitted)
-        score = score + errors(columns @ vectors, observed).sum(-2)
+            each = zip(equations.dual, held_out, strict=True)
+            columns = reduce(torch.mul, (fitted.mT @ own for fitted, own in each))
+        score = score + errors(rotation @ columns, truth).sum(-1)
     return ridges.gather(-1, score.nan_to_num(torch.inf).argmin(-1, True))[..., 0] / equations.rows
