@@ -41,8 +41,12 @@ def _evaluate(
         pull = precision * centers
         reach = (pull * centers).sum(1)
     squares = x * x
-    log_strengths = reach.unsqueeze_(1).addmm(precision, squares)
-    strengths = log_strengths.addmm_(pull, x, beta=-0.5 * sharpness, alpha=sharpness).softmax(0)
+    if x.is_cpu:
+        logs = reach.unsqueeze_(1).addmm(precision, squares)
+        strengths = logs.addmm_(pull, x, beta=-0.5 * sharpness, alpha=sharpness).softmax(0)
+    else:  # A GPU's softmax is three times as fast along the last axis, so the rules go there.
+        weights = torch.cat([-0.5 * precision, pull, -0.5 * reach.unsqueeze(1)], 1) * sharpness
+        strengths = linear(torch.cat([squares, shifted]).t(), weights).softmax(1).t()
     if not narrow:
         strengths = strengths.to(terms.dtype)
     table = coefficients.flatten(1)
@@ -80,7 +84,11 @@ class GaussianTSK(torch.autograd.Function):
         else:
             grad_blend = (terms * grad[:, None]).reshape(blend.shape)
         grad_table = linear(strengths, grad_blend).view_as(coefficients)
-        grad_log = torch._softmax_backward_data(table.mm(grad_blend), strengths, 0, grad.dtype)
+        if grad.is_cpu:
+            grad_log = torch._softmax_backward_data(table.mm(grad_blend), strengths, 0, grad.dtype)
+        else:
+            by_rule = linear(grad_blend.t(), table)
+            grad_log = torch._softmax_backward_data(by_rule, strengths.t(), 1, grad.dtype).t()
         if squares.dtype != grad.dtype:
             grad_log = grad_log.double()
 

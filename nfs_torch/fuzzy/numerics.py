@@ -23,7 +23,7 @@ MIN_LOG_WIDTH = math.log(MIN_WIDTH)
 
 MIN_CHUNK_ROWS = 256
 _CPU_CHUNK = 2**19  # elements: a few such tensors stay in cache and are never paged in afresh
-_GPU_CHUNK = 2**26
+_GPU_CHUNK = 2**27
 
 # glibc hands freed memory back to the kernel until it has seen one large block freed, and paging
 # it in again for every chunk doubles a layer's time. This block is never touched, so it is free.

@@ -13,10 +13,10 @@ from nfs_torch.learning.graphs import Replayer, can_record
 from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.model.losses import Loss
 
-# The share of a stack still running at which the others are dropped. Members that have data of
-# their own are dearer to move.
-_SHRINK_AT = 0.8
-_SHRINK_SHARED_AT = 0.95
+# The share of a stack still running at which the others are dropped: if they share their data, if
+# they have their own to move, and if a graph must then be recorded again.
+_SHRINK_SHARED, _SHRINK_OWN, _SHRINK_REPLAYED = 0.95, 0.8, 0.5
+_FEWEST_WORTH_A_GRAPH = 100  # members to drop; fewer cost less than recording again
 _BLIND_EPOCHS = 8  # the most that a GPU is given before the host asks who is still running
 
 
@@ -86,10 +86,11 @@ class Loop:
             return False
         self._asked_at, running = self.epochs, self.stopping.running()
         count = int(running.sum())
-        # While launches dominate, a smaller stack would be no faster.
-        is_replaying = self._replayer and self._replayer.is_replaying
-        share = _SHRINK_AT if self.train.y.ndim == 3 else _SHRINK_SHARED_AT
-        if self._members and 0 < count <= share * len(running) and not is_replaying:
+        most = running.numel() * (_SHRINK_OWN if self.train.y.ndim == 3 else _SHRINK_SHARED)
+        if self._replayer and self._replayer.is_replaying:
+            most = min(running.numel() * _SHRINK_REPLAYED, running.numel() - _FEWEST_WORTH_A_GRAPH)
+        if self._members and 0 < count <= most:
+            self._replayer = self._replayer and Replayer(self.procedure.optimizer)
             self._members.keep(running.nonzero()[:, 0])
         return not count
 
@@ -106,6 +107,7 @@ class Loop:
             )  # a GPU runs on a little
             losses = torch.stack(self.losses[: epochs + 1]).cpu()
         self.model.zero_grad()
+        self._members = self._replayer = None  # a cycle, which would keep a GPU's memory
         return History(epochs, best_epoch, losses, {k: v.cpu() for k, v in self.choices.items()})
 
     def state_dict(self) -> dict[str, Any]:
