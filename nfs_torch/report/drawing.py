@@ -3,9 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -14,12 +14,14 @@ from matplotlib.rcsetup import cycler
 OBSERVED = "#222222"
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31", "#999999")
 
+_WIDTH = 10  # inches
 _STYLE = {
     "axes.prop_cycle": cycler(color=COLORS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or each title's place is found by measuring the ticks
     "date.converter": "concise",
     "font.size": 9,
     "legend.frameon": False,
@@ -36,11 +38,45 @@ def style() -> Iterator[None]:
         yield
 
 
+class Margins(NamedTuple):
+    """The room around a figure's panels, in inches. The defaults hold numbers, labels and titles.
+
+    Fixed margins are three times as fast to draw as those that matplotlib measures.
+    """
+
+    left: float = 0.8
+    right: float = 0.15
+    top: float = 0.32
+    bottom: float = 0.5
+    between_columns: float = 0.9
+    between_rows: float = 0.6
+
+
+def room_for(labels: Iterable[str]) -> float:
+    """The inches that the longest of some labels takes, up to two fifths of a figure's width."""
+    return min(0.2 + 0.078 * max(map(len, labels), default=0), 0.4 * _WIDTH)
+
+
 def panels(
-    rows: int = 1, columns: int = 1, height: float = 3.2, **shared: Any
+    rows: int = 1,
+    columns: int = 1,
+    height: float = 3.2,
+    margins: Margins | None = None,
+    **shared: Any,
 ) -> tuple[Figure, Any]:
     """A page-wide figure and its flat array of axes; ``height`` is that of one row, in inches."""
-    figure = Figure(figsize=(10, height * rows), layout="constrained")
+    figure = Figure(figsize=(_WIDTH, height * rows), layout=None if margins else "constrained")
+    if margins:
+        left, right, top, bottom, across, down = margins
+        wide = (_WIDTH - left - right - across * (columns - 1)) / columns
+        high = (height * rows - top - bottom - down * (rows - 1)) / rows
+        sides = (
+            left / _WIDTH,
+            bottom / (height * rows),
+            1 - right / _WIDTH,
+            1 - top / (height * rows),
+        )
+        figure.subplots_adjust(*sides, across / wide, down / high)
     return figure, figure.subplots(rows, columns, squeeze=False, **shared).ravel()
 
 
@@ -57,5 +93,5 @@ def data_uri(figure: Figure) -> str:
     if engine:  # savefig would draw everything once more just to lay it out
         engine.execute(figure)
         figure.set_layout_engine(None)
-    figure.savefig(buffer, format="png", dpi=130)
+    figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

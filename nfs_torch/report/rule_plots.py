@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
-from nfs_torch.report.drawing import COLORS, OBSERVED, panels
+from nfs_torch.report.drawing import COLORS, OBSERVED, Margins, panels, room_for
 from nfs_torch.report.explanation import Explanation
 from nfs_torch.report.wording import owns_sets, short, with_unit
 from nfs_torch.rules.rule_base import RuleBase, Variable
@@ -30,19 +30,24 @@ def memberships(why: Explanation, before: RuleBase | None = None) -> Figure:
     output = why.base.outputs[why.output]
     count = len(shown) + output.has_sets
     columns = min(count, 4 if count in (4, 7, 8) or count > 9 else 3)
-    figure, axes = panels(-(-count // columns), columns, 2.0 if count > columns else 2.6)
-    for panel, k in zip(axes, shown, strict=False):
-        scattered = owns_sets(why.base, k) and not why.parts.layer.vocabulary
-        earlier = before and before.inputs[k]
+    has_labels = [not owns_sets(why.base, k) or bool(why.parts.layer.vocabulary) for k in shown]
+    below = 0.8 if any(has_labels) or output.has_sets else 0.3  # for a legend under each panel
+    margins = Margins(0.4, 0.25, 0.32 if all(has_labels) else 0.6, below, 0.35, below + 0.3)
+    height = (1.7 if count > columns else 2.2) + below
+    figure, axes = panels(-(-count // columns), columns, height, margins)
+    for panel, k, is_labelled in zip(axes, shown, has_labels, strict=False):
+        scattered, earlier = not is_labelled, before and before.inputs[k]
         _draw_sets(panel, why, why.base.inputs[k], earlier, why.x[:, k].numpy(), scattered)
         if scattered and not figure.legends and len(why.base.rules) <= len(COLORS):
             lines = panel.lines[: len(why.base.rules)]
-            figure.legend(lines, why.rules.index, loc="outside upper left", ncols=len(lines))
+            figure.legend(lines, why.rules.index, loc="upper left", ncols=len(lines))
     if output.has_sets:
         earlier = before and before.outputs[why.output]
         values, transform = why.prediction.to_numpy(), why.parts.transform
         values = transform.forward(values) if transform else values
         _draw_sets(axes[count - 1], why, output, earlier, values, False)
+    for number, panel in enumerate(axes):
+        panel.set_yticks([0, 0.5, 1] if number % columns == 0 else [])
     for panel in axes[count:]:
         panel.set_visible(False)
     return figure
@@ -75,7 +80,6 @@ def _draw_sets(
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "ncols": 3}
         panel.legend(lines, labels, fontsize=7, handlelength=1, columnspacing=1, **place)
     panel.set(title=with_unit(variable.name, why.units), xlim=(low, high), ylim=(0, 1.05))
-    panel.set_yticks([0, 0.5, 1])
 
 
 def activity(why: Explanation, steps: int = 365) -> Figure:
@@ -87,7 +91,7 @@ def activity(why: Explanation, steps: int = 365) -> Figure:
         main = shares.columns[shares.columns.isin(shares.sum().nlargest(_MOST_BANDS).index)]
         shares = shares[main].assign(**{"other rules": shares.drop(columns=main).sum(axis=1)})
     along = shares.index if isinstance(shares.index, pd.DatetimeIndex) else np.arange(len(shares))
-    figure, (top, bottom) = panels(2, 1, 2.3, sharex=True)
+    figure, (top, bottom) = panels(2, 1, 2.3, Margins(0.65, 1.3, between_rows=0.4), sharex=True)
     if why.observed is not None:
         top.plot(along, why.observed[rows, why.output], color=OBSERVED, label="observed")
     predicted = why.prediction.iloc[rows].to_numpy()
@@ -105,7 +109,7 @@ def activity(why: Explanation, steps: int = 365) -> Figure:
 def importance(why: Explanation) -> Figure:
     """The most important inputs."""
     top = why.importance.head(max(1, min(_MOST_PANELS, (why.importance > 0).sum())))[::-1]
-    figure, (panel,) = panels(1, 1, 0.9 + 0.22 * len(top))
+    figure, (panel,) = panels(1, 1, 0.9 + 0.22 * len(top), Margins(room_for(top.index), top=0.1))
     panel.barh(range(len(top)), top.to_numpy(), tick_label=top.index)
     panel.set_xlabel(f"change in {with_unit(why.output_name, why.units)} when shuffled")
     return figure
@@ -122,7 +126,7 @@ def surfaces(why: Explanation, inputs: list[str] | None = None) -> Figure:
     if unknown := [name for name in inputs if name not in why.input_names]:
         raise ValueError(f"there is no input {unknown[0]!r}; choose from {why.input_names}")
     groups = list(combinations(map(why.input_names.index, inputs), min(2, len(inputs))))
-    figure, axes = panels(1, len(groups), 3.0)
+    figure, axes = panels(1, len(groups), 3.0, Margins(right=0.35))
     for panel, group in zip(axes, groups, strict=True):
         ends = [why.base.inputs[k].range for k in group]
         lines = [torch.linspace(*pair, 40, dtype=torch.float64) for pair in ends]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy.signal import find_peaks
 
 from nfs_torch.evaluation import Results
-from nfs_torch.report.drawing import COLORS, OBSERVED, log_axis, panels
+from nfs_torch.report.drawing import COLORS, OBSERVED, Margins, log_axis, panels, room_for
 
 _FLOODS = 3
 _FLOOD_SPAN = (6, 10)  # steps before and after the peak
@@ -19,16 +19,16 @@ _FLOOD_SPAN = (6, 10)  # steps before and after the peak
 
 def hydrograph(frame: pd.DataFrame, models: list[str], label: str, interval: float) -> Figure:
     """The observations, and the main model with its prediction interval."""
-    figure, (axes,) = panels()
+    figure, (axes,) = panels(margins=Margins(bottom=0.45))
     _draw_series(axes, frame, models[:1], interval)
     axes.set_ylabel(label)
-    figure.legend(loc="outside upper right", ncols=3)
+    figure.legend(loc="upper right", ncols=3)
     return figure
 
 
 def floods(frame: pd.DataFrame, models: list[str], label: str, interval: float) -> Figure:
     """The models around the largest peaks."""
-    figure, each = panels(1, _FLOODS, sharey=True)
+    figure, each = panels(1, _FLOODS, 3.2, Margins(bottom=0.7, between_columns=0.25), sharey=True)
     flow = frame["observed"].fillna(frame["observed"].min()).to_numpy()
     peaks, _ = find_peaks(np.pad(flow, 1, "minimum"), distance=sum(_FLOOD_SPAN))
     largest = sorted(peaks - 1, key=lambda row: -flow[row]) or [0]
@@ -39,13 +39,13 @@ def floods(frame: pd.DataFrame, models: list[str], label: str, interval: float) 
     for axes in each[len(largest) :]:
         axes.set_visible(False)
     each[0].set_ylabel(label)
-    figure.legend(*each[0].get_legend_handles_labels(), loc="outside upper right", ncols=6)
+    figure.legend(*each[0].get_legend_handles_labels(), loc="upper right", ncols=6)
     return figure
 
 
 def scatter_and_duration(frame: pd.DataFrame, models: list[str], label: str) -> Figure:
     """The main model against the observations, and the flow-duration curves."""
-    figure, (scatter, duration) = panels(1, 2, height=4)
+    figure, (scatter, duration) = panels(1, 2, 4, Margins())
     frame = frame.dropna()
     scatter.axline((frame["observed"].mean(),) * 2, slope=1, color=OBSERVED, linewidth=0.7)
     scatter.plot(frame["observed"], frame[models[0]], ".", alpha=0.5, markersize=4)
@@ -63,9 +63,11 @@ def scatter_and_duration(frame: pd.DataFrame, models: list[str], label: str) -> 
 
 def skill(results: Results, models: list[str]) -> Figure:
     """NSE by lead time, and against the time to fit."""
-    figure, (by_lead, by_cost) = panels(1, 2, height=4)
     rows = results.metrics[results.metrics["split"] == results.split]
     table = rows.pivot_table("nse", "lead", "model", dropna=False)
+    names = min(room_for(models), 3)
+    margins = Margins(left=0.8 if len(table) > 1 else names, right=names + 0.5)
+    figure, (by_lead, by_cost) = panels(1, 2, 4, margins)
     for k, name in enumerate(models):
         look = {"color": COLORS[k % len(COLORS)], "marker": "osD"[k // len(COLORS) % 3]}
         if len(table) > 1:
@@ -83,7 +85,7 @@ def skill(results: Results, models: list[str]) -> Figure:
         by_lead.grid(axis="y", linewidth=0.3)
     log_axis(by_cost.xaxis)
     by_cost.set(xlabel="seconds to fit", ylabel="NSE", title="Skill against cost")
-    figure.legend(loc="outside right upper")
+    figure.legend(loc="upper right")
     return figure
 
 
