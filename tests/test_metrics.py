@@ -185,3 +185,12 @@ def test_bad_input_is_refused(call, message):
 def test_import_is_light():
     code = "import sys, nfs_torch.metrics; assert not {'scipy', 'pandas', 'torch'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_local_peak_on_the_observed_step_is_on_time_beside_a_higher_one():
+    observed = floods(100, 250)
+    simulated = observed.copy()
+    simulated[103] = 2 * observed[100]
+    assert metrics.peak_timing(observed, simulated) == 0
+    simulated[101] = 1.5 * observed[100]  # step 100 is now on a slope
+    assert metrics.peak_timing(observed, simulated) == pytest.approx(3 / 2)

@@ -226,7 +226,8 @@ def peak_timing(
     """The mean number of steps between an observed peak and the highest simulated value near it.
 
     The peaks are those of :func:`peak_error`, less any with a gap or an end of the record within
-    ``window`` steps. Of equal simulated values the earliest counts.
+    ``window`` steps. Of equal simulated values the earliest counts. As in NeuralHydrology, a
+    simulation with a local peak on the observed step is on time, even if a higher one is near.
     """
     scores = _with_gaps(observed, simulated)
     return scores.peak_timing(find_peaks(scores.o, spacing), window)

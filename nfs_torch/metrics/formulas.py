@@ -162,7 +162,11 @@ class Scores:
         count = self._need(
             self._ones(self.n) * whole.sum(-1), whole.any(-1), "every peak is next to a gap"
         )
-        return (abs(around.argmax(-1) - window) * whole).sum(-1) / count + 0 * self._count
+        missed = whole
+        if window:
+            before, on, after = (around[..., window + offset] for offset in (-1, 0, 1))
+            missed = whole & ~((on > before) & (on > after))
+        return (abs(around.argmax(-1) - window) * missed).sum(-1) / count + 0 * self._count
 
     def moriasi(self, edition: int = 2015) -> Array:
         """The position of the rating in ``RATINGS``."""
