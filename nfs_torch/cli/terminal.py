@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from nfs_torch.evaluation import Results
-from nfs_torch.report.tables import leaderboard_text
+from nfs_torch.report.tables import breakdowns_text, leaderboard_text
 
 
 def say(line: str) -> None:
@@ -22,5 +22,7 @@ def show_results(results: Results) -> None:
     show_notes(results.notes)
     print(f"\nScores on the {results.split} period:\n")
     print(leaderboard_text(results).to_string(index=False), end="\n\n")
+    for title, table in breakdowns_text(results).items():
+        print(f"{title}:\n\n{table.to_string(index=False)}\n")
     for name, reason in results.failures.items():
         print(f"{name} failed: {reason}")

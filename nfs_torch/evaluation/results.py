@@ -1,5 +1,6 @@
 """What every run of trials gives: long tables, rankings and the fitted models."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,8 +25,8 @@ class Results:
 
     Attributes:
         trials: A row for each trial: the number of its ``setting``, its labels, its
-            ``validation_nse`` and ``validation_rmse`` over all series and lead times, and the
-            ``failure`` that stopped it, if any.
+            ``validation_nse`` and ``validation_rmse`` (the median over the series of the mean over
+            the lead times), and the ``failure`` that stopped it, if any.
         metrics: A row of scores for each trial, series, split and lead time, with the labels.
         tables: The series.
         errors: The error of each trial that failed, by its number.
@@ -142,29 +143,43 @@ class Results:
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        """A row for each model, best first, of means over the series, lead times and seeds.
+        """A row for each model, best first: means over lead times and seeds, medians over series.
 
         ``nse_sd`` is the spread over seeds. ``gap`` is the NSE less the top model's, and
         ``gap_low`` and ``gap_high`` bound it with 95% confidence by a moving-block bootstrap.
         ``fit_seconds`` is for one seed and all series.
         """
-        shown = self._labelled(self.metrics)[self.metrics["split"] == self.split]
-        board = shown.groupby("model")[_SHOWN].mean()
-        board = board.sort_values(
-            ["nse", "rmse"], ascending=[False, True]
-        )  # a dry river has no NSE
+        shown = self._shown
+        board = typical(shown, ["model"], _SHOWN)
+        # A dry river has no NSE.
+        board = board.sort_values(["nse", "rmse"], ascending=[False, True])
         held_out = self.metrics[self.metrics["split"] == "validation"]
-        board.insert(
-            1, "nse_sd", shown.groupby(["model", "seed"])["nse"].mean().groupby("model").std()
-        )
+        board.insert(1, "nse_sd", typical(shown, ["model", "seed"], "nse").groupby("model").std())
         board.insert(2, "gap", board["nse"] - board["nse"].iloc[0])
         gaps = self._resampled_nse(list(board.index))
         for position, (name, level) in enumerate({"gap_low": 0.025, "gap_high": 0.975}.items(), 3):
             board.insert(position, name, np.quantile(gaps - gaps[0], level, axis=1))
-        board.insert(5, "validation_nse", held_out.groupby("model")["nse"].mean())
+        board.insert(5, "validation_nse", typical(held_out, ["model"], "nse"))
         fits = {name: len(f.models_.predictors) for name, f in self.forecasters.items()}
         board["fit_seconds"] = shown.groupby("model")["fit_seconds"].mean() * pd.Series(fits)
         return board
+
+    @property
+    def by_lead(self) -> pd.DataFrame:
+        """The leaderboard's NSE at each lead time: a row for each model, a column for each lead."""
+        return typical(self._shown, ["model", "lead"], "nse").unstack().loc[self.leaderboard.index]
+
+    @property
+    def spread(self) -> pd.DataFrame:
+        """How each model's NSE varies over the series: its extremes and its quartiles."""
+        each = self._shown.groupby(["model", "series"])["nse"].mean().groupby("model")
+        levels = {"worst": 0, "25%": 0.25, "median": 0.5, "75%": 0.75, "best": 1}
+        table = pd.DataFrame({name: each.quantile(level) for name, level in levels.items()})
+        return table.loc[self.leaderboard.index]
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        return self._labelled(self.metrics)[self.metrics["split"] == self.split]
 
     @property
     def _finished(self) -> pd.DataFrame:
@@ -177,11 +192,11 @@ class Results:
         return table
 
     def _resampled_nse(self, models: list[str]) -> np.ndarray:
-        """Each model's mean NSE on records made of random blocks, ``(models, resamples)``."""
+        """Each model's NSE on records made of random blocks, ``(models, resamples)``."""
         rows = self.predictions[self.predictions["split"] == self.split]
         rows = rows.assign(error=(rows["simulated"] - rows["observed"]) ** 2)
-        scores = []
-        for _, part in rows.groupby(["series", "lead"]):
+        scores = defaultdict(list)
+        for (series, _), part in rows.groupby(["series", "lead"]):
             errors = part.pivot_table("error", "time", "model").reindex(columns=models).dropna()
             observed = part.groupby("time")["observed"].first()[errors.index]
             observed -= observed.mean()
@@ -195,8 +210,17 @@ class Results:
             picks = np.random.default_rng(0).random((_RESAMPLES, len(table) // size)) * len(blocks)
             sums = blocks[picks.astype(int)].sum(1).T
             variation = sums[-1] - sums[-2] ** 2 / (size * picks.shape[1])
-            scores.append(1 - sums[:-2] / np.where(variation > 0, variation, np.nan))
-        return np.mean(scores, 0) if scores else np.full((len(models), 1), np.nan)
+            if (variation > 0).any():
+                scores[series].append(1 - sums[:-2] / np.where(variation > 0, variation, np.nan))
+        if not scores:
+            return np.full((len(models), 1), np.nan)
+        each = np.ma.masked_invalid([np.mean(leads, 0) for leads in scores.values()])
+        return np.ma.median(each, 0).filled(np.nan)
+
+
+def typical(rows: pd.DataFrame, keys: list[str], columns: Any) -> Any:
+    """Scores for each key: the median over the series, so that no odd basin decides."""
+    return rows.groupby([*keys, "series"])[columns].mean().groupby(keys).median()
 
 
 def with_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from nfs_torch.data import Table
 from nfs_torch.estimators.stacks import StackError
 from nfs_torch.evaluation.batch_file import SUFFIX, one_line, read_batch
 from nfs_torch.evaluation.batches import Label, Planned, TrialBatch
-from nfs_torch.evaluation.results import Results, with_labels
+from nfs_torch.evaluation.results import Results, typical, with_labels
 from nfs_torch.evaluation.trials import REPEATS, Trial, data_key, trial_key
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.fitting import FittedStack, Member, Outcome
@@ -126,8 +126,8 @@ class Runner:
                 members[number] = [self._done[label] for label in labels]
         table = pd.DataFrame(rows).rename_axis("trial")
         metrics = with_labels(self._metrics(members), table)
-        held_out = metrics[metrics["split"] == "validation"].groupby("trial")[["nse", "rmse"]]
-        table = table.join(held_out.mean().add_prefix("validation_"))
+        held_out = typical(metrics[metrics["split"] == "validation"], ["trial"], ["nse", "rmse"])
+        table = table.join(held_out.add_prefix("validation_"))
         table["failure"] = pd.Series({k: one_line(e) for k, e in errors.items()}, dtype=object)
         return Results(table, metrics, self.tables, _Fitted(trials, members, self.tables), errors)
 

@@ -15,7 +15,7 @@ from nfs_torch.report import skill_plots
 from nfs_torch.report.drawing import style
 from nfs_torch.report.fuzzy_section import fuzzy_section
 from nfs_torch.report.html import render
-from nfs_torch.report.tables import leaderboard_text, scores_text
+from nfs_torch.report.tables import breakdowns_text, leaderboard_text, scores_text
 
 _MOST_SERIES = 4
 _MOST_LINES = 4
@@ -63,6 +63,7 @@ def write_report(
             results=results,
             kept=kept,
             leaderboard=leaderboard_text(results),
+            breakdowns=breakdowns_text(results),
             scores=scores_text(results, kept),
             skill=skill_plots.skill(results, models),
             views=[view(table) for table in shown[:_MOST_SERIES]],

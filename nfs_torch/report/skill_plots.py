@@ -63,8 +63,7 @@ def scatter_and_duration(frame: pd.DataFrame, models: list[str], label: str) -> 
 
 def skill(results: Results, models: list[str]) -> Figure:
     """NSE by lead time, and against the time to fit."""
-    rows = results.metrics[results.metrics["split"] == results.split]
-    table = rows.pivot_table("nse", "lead", "model", dropna=False)
+    table = results.by_lead.T
     names = min(room_for(models), 3)
     margins = Margins(left=0.8 if len(table) > 1 else names, right=names + 0.5)
     figure, (by_lead, by_cost) = panels(1, 2, 4, margins)

@@ -1,8 +1,12 @@
 """Results as tables of text, for the terminal and the page alike."""
 
+import numpy as np
 import pandas as pd
 
 from nfs_torch.evaluation import Results
+from nfs_torch.evaluation.results import typical
+
+_MOST_LEADS = 14  # columns that fit in a terminal
 
 
 def number(value: float, pattern: str = ".4g") -> str:
@@ -40,12 +44,28 @@ def leaderboard_text(results: Results) -> pd.DataFrame:
     return table.drop(columns="seed SD") if results.metrics["seed"].nunique() == 1 else table
 
 
+def breakdowns_text(results: Results) -> dict[str, pd.DataFrame]:
+    """By title, what the leaderboard's one NSE hides: each lead time, and the spread of series."""
+    tables, count = {}, results.metrics["series"].nunique()
+    if (by_lead := results.by_lead).shape[1] > 1:
+        shown = np.unique(np.linspace(0, by_lead.shape[1] - 1, _MOST_LEADS).round().astype(int))
+        tables["NSE by lead time (above: their mean)"] = by_lead.iloc[:, shown].rename(columns=str)
+    if count > 1:
+        tables[f"NSE over the {count} series (above: their medians)"] = results.spread
+    return {
+        title: table.map(number, pattern=".3f").rename_axis(columns=None).reset_index()
+        for title, table in tables.items()
+    }
+
+
 def scores_text(results: Results, model: str) -> pd.DataFrame:
     """Every score of one model's first seed: a row for each score, a column for each split."""
     rows = results.metrics[results.metrics["model"] == model]
-    rows = rows[rows["seed"] == rows["seed"].min()].loc[:, "split":"brier"].drop(columns="lead")
+    rows = rows[rows["seed"] == rows["seed"].min()]
+    rows = rows.loc[:, "split":"brier"].drop(columns="lead").assign(series=rows["series"])
     by_split = rows.groupby("split", sort=False)
-    table = by_split.mean(numeric_only=True).map(number)
+    table = typical(rows, ["split"], list(rows.select_dtypes("number")))
+    table = table.loc[rows["split"].unique()].map(number)
     if len(table) == len(rows):  # ratings cannot be averaged over lead times or series
         table["moriasi"] = by_split["moriasi"].first().fillna("-")
     return table.T.rename_axis("score").rename_axis(None, axis=1).reset_index()

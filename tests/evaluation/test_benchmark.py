@@ -7,6 +7,7 @@ import pytest
 import nfs_torch as nfs
 from nfs_torch import Forecaster, benchmark
 from nfs_torch.estimators.stacks import Stack
+from nfs_torch.report.tables import breakdowns_text
 
 
 def models():
@@ -88,3 +89,19 @@ def test_killed_benchmark_resumes_without_redoing_work(results, record, tmp_path
 def test_models_with_different_information_are_refused(record):
     with pytest.raises(ValueError, match="differ in lags"):
         benchmark({"a": Forecaster(lags=2), "b": Forecaster(lags=9)}, record)
+
+
+def test_scores_are_shown_by_lead_and_by_their_spread_over_basins(record):
+    rng, basins = np.random.default_rng(0), []
+    for name, noise in {"a": 0, "b": 2, "c": 200}.items():
+        frame = record.frame.iloc[:600]
+        frame = frame.assign(Q=frame["Q"] + noise * rng.random(600))
+        basins.append(replace(record, frame=frame, name=name))
+    results = benchmark({"naive": Forecaster(nfs.Persistence(), horizon=3)}, basins, 1)
+    nse = results.metrics.query("split == 'test'").pivot(index="series", columns="lead")["nse"]
+    each = nse.mean(axis=1)
+    assert results.leaderboard.loc["naive", "nse"] == pytest.approx(each.median())
+    assert each.median() > each.mean() + 0.1
+    assert results.by_lead.loc["naive"].tolist() == pytest.approx(nse.median().tolist())
+    assert results.spread.loc["naive", "worst"] == pytest.approx(each["c"])
+    assert [table.shape[1] for table in breakdowns_text(results).values()] == [1 + 3, 1 + 5]
