@@ -4,10 +4,12 @@ import copy
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import date
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
@@ -108,7 +110,8 @@ class Estimator(BaseEstimator):
         if front is not None:
             front = front.with_roots(train.x) if self.roots else copy.deepcopy(front)
         flat = train.x if front is None else evaluate(front, train.x)
-        scaling, head = Standardize.fit(flat), self._make_head(train.y)
+        scaling = Standardize.fit(flat, train.y if self._learns_all_effects() else None)
+        head = self._make_head(train.y)
         ranges = torch.stack([flat.amin(0), flat.amax(0)], -1) if torch.is_tensor(flat) else None
         learns = front is not None and self._learns_front() and bool(getattr(front, "stores", ()))
         if front is not None:
@@ -133,7 +136,12 @@ class Estimator(BaseEstimator):
     def _problem_key(self) -> tuple:
         """Equal for two estimators if :meth:`_prepare` gives both the same for a forecaster."""
         head = [getattr(self, name, None) for name in ("head", "loss", "threshold")]
-        return type(self), repr((self.roots, head)), self._learns_front()
+        return (
+            type(self),
+            repr((self.roots, head)),
+            self._learns_front(),
+            self._learns_all_effects(),
+        )
 
     def _stack_key(self) -> Hashable | None:
         """Equal for estimators that can train as a stack; ``None`` if this one cannot."""
@@ -184,6 +192,10 @@ class Estimator(BaseEstimator):
     def _learns_front(self) -> bool:
         return False
 
+    def _learns_all_effects(self) -> bool:
+        """Whether the training rows are all that says how an input acts."""
+        return self.reads == "inputs" and not getattr(self, "_has_given_rules", False)
+
     def _hold_out(self, samples: Samples) -> tuple[Samples | None, int]:
         """The rows with those to hold out first, and how many those are; ``None`` if none is."""
         if not 0 <= self.validation_fraction < 1:
@@ -203,7 +215,11 @@ class Estimator(BaseEstimator):
         """Validate as scikit-learn does, but name a gap's column. It may share ``X``'s memory."""
         allow_nd = self.look_back(False) is not None
         options = {"dtype": np.float64, "ensure_all_finite": False, "allow_nd": allow_nd}
-        checked = validate_data(self, X, y, reset=reset, **options, **checks)
+        try:
+            checked = validate_data(self, X, y, reset=reset, **options, **checks)
+        except (TypeError, ValueError):
+            _require_numbers(X)
+            raise
         values = np.require(checked[0] if isinstance(checked, tuple) else checked, None, ["C", "W"])
         if not (finite := np.isfinite(values)).all():
             row, *_, column = np.argwhere(~finite)[0].tolist()
@@ -221,6 +237,19 @@ class Estimator(BaseEstimator):
         x = self._inputs(X, reset=False)
         warn_if_silent(model, x)
         return model.predict_raw(x, getattr(self, "device", "cpu"))
+
+
+def _require_numbers(X: Any) -> None:
+    """Name the first column of a table that holds text or dates."""
+    if not (isinstance(X, pd.DataFrame | np.ndarray) and X.ndim == 2):
+        return
+    for name, column in pd.DataFrame(X).items():
+        texts = column[column.map(lambda cell: isinstance(cell, str | date)).astype(bool)]
+        if len(odd := texts[pd.to_numeric(texts.astype(str), errors="coerce").isna()]):
+            raise ValueError(
+                f"input column {name!r} holds {str(odd.iloc[0])!r}, which is not a number; "
+                "drop the column, or encode it, as with pandas.get_dummies"
+            ) from None
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Estimators whose core a learner trains."""
 
+import copy
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
@@ -12,6 +13,7 @@ from nfs_torch.estimators.base import Estimator, Regressor, settings
 from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning import Gradient, History, Learner, Schedule, learner_named
+from nfs_torch.learning.close_fit import suits_close_fit, try_close_fit
 from nfs_torch.model.heads import Head
 from nfs_torch.model.losses import mse
 
@@ -106,6 +108,7 @@ class TrainedEstimator(Estimator):
         is_squared = head.width == 1 and head.point_loss in ("mse", "nse")
         loss = mse if type(head) is Head and head.point_loss == "mse" else head.loss
         data = problem.train, problem.validation
+        start = copy.deepcopy(model) if self._tries_close_fit(model, problem) else None
         if learner.needs_squared_error(head.width):
             stand_ins: Any = (part and Samples(part.x, head.stand_in(part.y)) for part in data)
             history = learner.run(model, *stand_ins, mse, schedule)  # type: ignore[call-arg]
@@ -118,7 +121,13 @@ class TrainedEstimator(Estimator):
                 history = learner.run(model, *data, loss, schedule)
         if is_squared and problem.whole is not None:
             learner.refit(model, problem.whole, history)
+            if start is not None:
+                try_close_fit(learner, model, start, problem.whole, schedule)
         return history
+
+    def _tries_close_fit(self, core: nn.Module, problem: Problem) -> bool:
+        learner = self._learner().adapted(problem.is_series, problem.head.point_loss)
+        return bool(problem.whole and suits_close_fit(learner, core, problem.whole.rows))
 
     def _layout(self, core: nn.Module, problem: Problem) -> Hashable:
         """What the problems of one stack must agree in, for each learner that will run."""
@@ -129,6 +138,7 @@ class TrainedEstimator(Estimator):
         return (
             learner.shared_layout(core, rows),
             whole and learner.shared_layout(core, whole.rows),
+            self._tries_close_fit(core, problem),
             learner.needs_squared_error(head.width)
             and not is_squared
             and tuner.shared_layout(core, rows),

@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Inputs, Windows
 from nfs_torch.registry import register
 
+_FAR = 10.0  # times the training values' largest distance from their mean
+_CLEAR_TREND = 0.3  # a correlation
+
 
 def moments(x: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     """The mean and standard deviation along ``dim``, ignoring NaN.
@@ -26,26 +29,54 @@ def moments(x: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
 
 @register
 class Standardize(nn.Module):
-    """Maps the last axis to ``(x - mean) / scale``."""
+    """Maps the last axis to ``(x - mean) / scale``, and a result beyond ``limit`` to zero."""
 
     mean: Tensor
     scale: Tensor
+    limit: Tensor | None
 
-    def __init__(self, mean: Tensor, scale: Tensor) -> None:
+    def __init__(self, mean: Tensor, scale: Tensor, limit: Tensor | None = None) -> None:
         super().__init__()
-        self.register_buffer("mean", mean.detach().clone())
-        self.register_buffer("scale", scale.detach().clone())
+        for name, values in {"mean": mean, "scale": scale, "limit": limit}.items():
+            self.register_buffer(name, None if values is None else values.detach().clone())
 
     @classmethod
-    def fit(cls, x: Inputs) -> Self:
-        """The scaling of these rows; of windows, that of their last steps."""
-        return cls(*moments(x.series[x.ends] if isinstance(x, Windows) else x))
+    def fit(cls, x: Inputs, y: Tensor | None = None) -> Self:
+        """The scaling of these rows; of windows, that of their last steps.
+
+        With the targets ``y``, it gets limits. An input that hardly moved in training would
+        otherwise arrive millions of deviations away once it does move. So a value far beyond all
+        those of training counts as the mean, unless the input clearly follows a target. An input
+        that differed in only a row or two always counts as its mean.
+        """
+        x = x.series[x.ends] if isinstance(x, Windows) else x
+        mean, scale = moments(x)
+        if y is None:
+            return cls(mean, scale)
+        low, high = x.amin(0), x.amax(0)
+        reach = torch.maximum(high - mean, mean - low) / scale
+        centre, spread = moments(y)
+        standard = ((y - centre) / spread).nan_to_num().to(x)
+        correlation = (standard.mT @ x - standard.sum(0)[:, None] * mean) / scale / len(x)
+        limit = (_FAR * reach).masked_fill(correlation.abs().amax(0) >= _CLEAR_TREND, torch.inf)
+        differing = torch.minimum(*((x != end).count_nonzero(0) for end in (low, high)))
+        is_constant = (differing <= min(2, len(x) // 100)) | (reach < 0.5)  # or up to rounding
+        return cls(mean, scale, limit.masked_fill(is_constant, 0.0))
+
+    def admit_(self, x: Tensor) -> None:
+        """Widen the limits for rows that the model is about to learn from."""
+        if self.limit is not None:
+            reach = ((x - self.mean) / self.scale).abs().amax(0)
+            self.limit = torch.maximum(self.limit, _FAR * reach)
 
     def forward(self, x: Inputs) -> Any:
         if isinstance(x, Windows):
             return Windows(self.forward(x.series), x.ends, x.length)
-        return (x - self.mean).div_(self.scale)
+        z = (x - self.mean).div_(self.scale)
+        if self.limit is None:
+            return z
+        return z.masked_fill_((z > self.limit) | (z < -self.limit), 0.0)
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
-        return {"mean": self.mean, "scale": self.scale}
+        return {"mean": self.mean, "scale": self.scale, "limit": self.limit}
