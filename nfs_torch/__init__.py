@@ -12,7 +12,12 @@ _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
     "data": ["load_record", "read_table", "read_tables"],
     "learning": ["RLS", "Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
-    "learning.rule_smrgt": ["smrgt"],
+    "learning.rule_smrgt": ["key_values", "smrgt"],
+    "learning.swarms": ["Swarm"],
+    "features.checks": ["double_mass"],
+    "features.steps": ["Wavelet"],
+    "features.steps.base": ["ColumnStep"],
+    "model.heads": ["Head"],
     "formats": [
         "describe", "read_fis", "read_rules", "write_fis", "write_onnx", "write_rules",
     ],
@@ -36,6 +41,7 @@ _EXPORTS = {
     "evaluation.sweep": ["Trial", "sweep"],
     "evaluation.sweep_tuning": ["tune"],
     "report.explanation": ["explain"],
+    "report.fuzzy_section": ["starting_rules"],
     "report.simplification": ["simplify"],
 }  # fmt: skip
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}

@@ -1,5 +1,7 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -20,6 +22,18 @@ def stacks(monkeypatch):
     sizes, train = [], Stack._train_together
     monkeypatch.setattr(Stack, "_train_together", lambda s: (train(s), sizes.append(len(s)))[0])
     return sizes
+
+
+@pytest.fixture
+def own_parts():
+    """Forget the parts that a test registers."""
+    import nfs_torch.loading  # noqa: F401  The package's own parts must outlast the test.
+    from nfs_torch.registry import PARTS
+
+    with ExitStack() as undo:
+        for parts in PARTS.values():
+            undo.enter_context(patch.dict(parts))
+        yield
 
 
 def pytest_collection_modifyitems(items):

@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
@@ -18,10 +17,8 @@ import pandas as pd
 import pytest
 from matplotlib.backend_bases import FigureCanvasBase
 
-from nfs_torch import cli, fuzzy, load_record, presets
+from nfs_torch import cli, load_record, presets
 from nfs_torch.cli import settings
-from nfs_torch.features import steps
-from nfs_torch.learning import SWARMS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -86,7 +83,7 @@ def run(words):
         case ["pip", "install", package]:
             project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
             assert package in [".", *(f".[{extra}]" for extra in project["optional-dependencies"])]
-        case ["python", "-m", module, *_] if module.startswith("scripts.benchmarks."):
+        case ["python", "-m", module, *_] if module.startswith("scripts."):
             assert importlib.util.find_spec(module)
         case ["pytest", "-m", marker]:
             assert f'"{marker}: ' in (ROOT / "pyproject.toml").read_text()
@@ -95,7 +92,7 @@ def run(words):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, own_parts):
     """The files that the manual takes its reader to have, and a conf/ that it may add to."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NFS_TRACEBACK", "1")
@@ -109,12 +106,7 @@ def folder(tmp_path, monkeypatch):
     pd.concat({"up": record[:400], "down": 2 * record[:400]}, names=["station"]).to_csv(
         "gauges.csv"
     )
-    with ExitStack() as undo:  # of the parts that a page adds
-        for table in (fuzzy.MEMBERSHIPS, fuzzy.TNORMS, SWARMS, steps.STEPS):
-            undo.enter_context(patch.dict(table))
-        monkeypatch.setattr(fuzzy, "Cauchy", None, raising=False)
-        monkeypatch.setattr(steps, "Rise", None, raising=False)
-        yield tmp_path
+    return tmp_path
 
 
 @pytest.mark.parametrize(

@@ -64,3 +64,12 @@ def test_a_run_folder_goes_on_from_its_real_time_state():
     latest = pd.read_csv("forecast.csv").iloc[0][["simulated", "lower", "upper"]].tolist()
     assert latest == pytest.approx([69.69465427381255, 42.435752085014684, 93.2243708100951])
     assert main(["explain", "run"]) == 0
+
+
+@pytest.mark.usefixtures("own_parts")
+def test_parts_that_were_added_to_the_tables_still_train_save_and_load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("fuzzy.Cauchy", "features.steps.Rise"):
+        monkeypatch.setattr(f"nfs_torch.{name}", None, raising=False)
+    exec((FOLDER / "extending.txt").read_text(), {"__name__": "__main__"})
+    assert len(list(tmp_path.glob("*.safetensors"))) == 3

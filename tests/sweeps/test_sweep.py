@@ -185,3 +185,15 @@ def test_every_swarm_is_a_learner_option(method):
     config = Request(Source(), {"learner": method}, {"learner.size": 7}).compose()
     learner = build(config, Source()).model.learner
     assert (learner.method, learner.size) == (method, 7)
+
+
+@pytest.mark.slow
+def test_a_benchmark_goes_through_a_launcher_too(flags, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
+    settings = "models=[tsk,anfis]", "seeds=2", "trials=1"
+    launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "jobs=2"
+    here, there = (
+        run("benchmark", flags, tmp_path / name, *settings, *more).drop(columns="fit_seconds")
+        for name, more in {"here": (), "there": launcher}.items()
+    )
+    pd.testing.assert_frame_equal(here, there)
