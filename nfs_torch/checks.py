@@ -7,6 +7,22 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+LIMITS = {
+    "n_rules": 20_000,
+    "n_sets": 2_500,
+    "output_sets": 2_500,
+    "points": 100_001,
+    "out_features": 100_000,
+    "window": 10_000,
+    "hidden": 4_096,
+    "layers": 32,
+    "kernel": 100,
+    "size": 100_000,
+    "seeds": 1_000,
+    "jobs": 10_000,
+}
+"""The largest value of each setting whose cost in memory or time grows with it."""
+
 
 def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
     """Look ``name`` up, or raise a ``ValueError`` that lists the choices."""
@@ -16,10 +32,17 @@ def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
 
 
 def require_counts(**counts: int) -> None:
-    """Raise a ``ValueError`` unless every named value is a whole number of at least 1."""
+    """Raise a ``ValueError`` unless each value is a whole number from 1 to its ``LIMITS``."""
     for name, count in counts.items():
         if not hasattr(count, "__index__") or count < 1:
             raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}")
+        require_limit(name, count)
+
+
+def require_limit(name: str, value: Any) -> None:
+    """Raise a ``ValueError`` if a setting is a number above its entry in ``LIMITS``."""
+    if name in LIMITS and isinstance(value, Real) and value > LIMITS[name]:  # type: ignore[operator]
+        raise ValueError(f"{name} is {value:,}, above the limit of {LIMITS[name]:,}")
 
 
 def require_within(low: float, high: float, **settings: Any) -> None:

@@ -1,23 +1,101 @@
-"""Writing a file whole or not at all."""
+"""Reading text, and writing a file, or several together, whole or not at all."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 DRAFT_SUFFIX = ".partial"
 
 
+def read_text(path: str | os.PathLike[str], max_bytes: int, encoding: str | None = None) -> str:
+    """A small file's text. Unless the encoding is given, it is UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes  # layers and model files need none of it
+
+    with Path(path).open("rb") as file:
+        raw = file.read(max_bytes + 1)
+    if len(raw) > max_bytes:
+        raise ValueError(f"{path} is larger than the limit of {max_bytes / 2**20:g} MiB")
+    try:
+        if encoding:
+            return raw.decode(encoding).removeprefix("\ufeff")
+        return str(from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)[0])
+    except (UnicodeError, LookupError):
+        raise ValueError(f"{path} is not {encoding or 'plain'} text; save it as UTF-8") from None
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of ``path`` once it is safely on disk."""
-    draft = Path(path).with_name(f".{uuid4().hex}{DRAFT_SUFFIX}")
+    draft = _draft_of(Path(path))
     draft.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        _flush(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def copy_whole(source: Path, target: Path) -> None:
+    """Copy a file's contents and times. The target is replaced only once all is written."""
+    with replacing(target) as draft:
+        shutil.copyfile(source, draft)
+        shutil.copystat(source, draft)
+
+
+def replace_together(names: Iterable[str], folder: Path, old: Path, new: Path, link: Path) -> None:
+    """Replace some files of a folder so that a reader finds all the old ones or all the new.
+
+    No system call renames several files. So for a moment each name is a symbolic link that leads
+    through one more link, and a single rename turns that one from the old files to the new. If the
+    process is killed, the links stay readable, and :func:`settle_links` makes files of them.
+
+    Args:
+        names: The files to replace. Those that ``new`` lacks are removed.
+        folder: Where they are.
+        old: A folder with a copy of each that exists.
+        new: A folder with their replacements, which are moved out of it.
+        link: A free path for the shared link.
+    """
+
+    def point(path: Path, target: Path) -> None:
+        draft = _draft_of(link)
+        draft.symlink_to(os.path.relpath(target, path.parent), path == link)
+        draft.replace(path)
+
+    names = sorted(names)
+    for path in new.iterdir():
+        _flush(path)
+    with suppress(OSError):  # without symbolic links, the files are replaced one by one
+        point(link, old)
+        for name in names:
+            point(folder / name, link / name)
+        point(link, new)
+    for name in names:
+        if (new / name).exists():
+            (new / name).replace(folder / name)
+        else:
+            (folder / name).unlink(missing_ok=True)
+
+
+def settle_links(folder: Path, link: Path) -> None:
+    """Turn the links that an interrupted :func:`replace_together` left back into plain files."""
+    for path in list(folder.iterdir()):
+        if path.is_symlink() and folder / path.readlink() == link / path.name:
+            if path.exists():
+                copy_whole(path, path)
+            else:
+                path.unlink()
+    link.unlink(missing_ok=True)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{uuid4().hex}{DRAFT_SUFFIX}")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

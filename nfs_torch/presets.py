@@ -1,10 +1,11 @@
 """The presets of ``conf/`` and those that were registered, and the objects that they describe.
 
 The command line composes these files with Hydra. Python reads a preset here, without it.
+Settings are data, and may come from anyone: :func:`target_named` decides what they may build.
 """
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -24,6 +25,9 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 # A study is a whole comparison, and no part of one model's configuration.
 GROUPS = sorted({path.parent.name for path in CONF.glob("*/*.yaml")} - {"study"})
 SHORT_KEYS = {"loss": "head.loss", "threshold": "head.threshold", "max_epochs": "model.max_epochs"}
+
+TRUSTED: set[str] = set()
+"""The outside modules and ``_target_`` paths that the running command's own arguments name."""
 
 
 def files_in(group: str) -> list[str]:
@@ -91,25 +95,73 @@ def instantiate(node: Any) -> Any:
         return node
     if "_target_" not in node:
         return {key: instantiate(value) for key, value in node.items()}
+    build = target_named(node["_target_"])
     arguments = {k: instantiate(v) for k, v in node.items() if k not in ("_target_", "name")}
     try:
-        return target_named(node["_target_"])(**arguments)
+        return build(**arguments)
     except TypeError as error:
         raise ValueError(str(error)) from error
 
 
 def target_named(path: str) -> Any:
-    """What a ``_target_`` names: a dotted path, or a registered part such as ``learner:mine``."""
+    """What a ``_target_`` names: a dotted path, or a registered part such as ``learner:mine``.
+
+    A dotted path must lead to one of the package's estimators or parts, to a registered part, or
+    to code that the user has named: in ``TRUSTED``, or in a registered preset. No other module is
+    even imported.
+    """
+    if not isinstance(path, str):
+        raise ValueError(f"a _target_ must be the name of a class, got {path!r}")
     kind, _, name = path.partition(":")
     if name and kind in PARTS:
         return choose(kind, name, PARTS[kind])
+    target = _own_target(path) if path.startswith("nfs_torch.") else _outside_target(path)
+    if target is None:
+        raise ValueError(
+            f"refused to build the _target_ {path!r}, which is no estimator or part of nfs_torch; "
+            "if it is code that you trust, name its module with --import"
+        )
+    return target
+
+
+def targets_in(key: str, value: Any) -> Iterator[str]:
+    """Every ``_target_`` in a setting, whose key may be dotted."""
+    if key.rpartition(".")[2] == "_target_":
+        yield str(value)
+    elif isinstance(value, Mapping | list):
+        for inner, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from targets_in(str(inner), item)
+
+
+@cache
+def _own_target(path: str) -> Any:
+    target = _imported(MOVED.get(path, path))
+    if not _is_within(getattr(target, "__module__", ""), {"nfs_torch"}):
+        return None  # a name that one of our modules has imported
+    if isinstance(target, type):
+        return target if hasattr(target, "part_kind") or hasattr(target, "get_params") else None
+    return target if target is _imported("nfs_torch.features.steps.as_steps") else None
+
+
+def _outside_target(path: str) -> Any:
+    if path in TRUSTED or path in targets_in("", PARTS["preset"]):
+        return _imported(path)
+    for part in (part for parts in PARTS.values() for part in parts.values()):
+        if isinstance(part, type) and path == f"{part.__module__}.{part.__qualname__}":
+            return part
+    target = _imported(path) if _is_within(path, TRUSTED) else None
+    return target if _is_within(getattr(target, "__module__", ""), TRUSTED) else None
+
+
+def _is_within(name: str, modules: set[str]) -> bool:
+    return any(f"{name}.".startswith(f"{module}.") for module in modules)
+
+
+def _imported(path: str) -> Any:
     try:
-        return _imported(MOVED.get(path, path))
+        return resolve_name(path)
     except (ImportError, AttributeError, ValueError):
         raise ValueError(f"cannot find the _target_ {path!r}") from None
-
-
-_imported = cache(resolve_name)
 
 
 def make_estimator(config: Config) -> Any:

@@ -8,6 +8,9 @@ from safetensors.torch import load_file, save_file
 
 import nfs_torch as nfs
 from nfs_torch.fuzzy import MEMBERSHIPS
+from nfs_torch.model.file import write_file
+
+FORMAT_1 = Path(__file__).parent / "stored/v0_2_0/gaussian.safetensors"
 
 
 @pytest.mark.parametrize("membership", [*MEMBERSHIPS, ["bell", "pi"]], ids=str)
@@ -52,8 +55,9 @@ def test_failed_save_leaves_the_earlier_file(saved, monkeypatch):
 
 @pytest.mark.parametrize("name", ["Tensor", "partition", "os.system"])
 def test_only_known_parts_are_built(saved, name):
+    write_file(saved, {"model": {"part": name, "arguments": {}}}, {})
     with pytest.raises(ValueError, match="unknown part"):
-        nfs.load_model(edit(saved, lambda spec: spec["model"].update(part=name)))
+        nfs.load_model(saved)
 
 
 def test_later_format_and_damage_are_named(saved):
@@ -62,3 +66,40 @@ def test_later_format_and_damage_are_named(saved):
     saved.write_bytes(saved.read_bytes()[:-9])
     with pytest.raises(ValueError, match="damaged"):
         nfs.load_model(saved)
+
+
+def test_a_change_to_any_byte_is_refused(saved):
+    whole = saved.read_bytes()
+    for place in range(len(whole)):
+        changed = bytearray(whole)
+        changed[place] ^= 1 << place % 8
+        saved.write_bytes(changed)
+        with pytest.raises(ValueError, match=r"damaged|upgrade|cannot load"):
+            nfs.load_model(saved)
+
+
+def test_a_zeroed_end_is_damage(tmp_path):
+    nfs.Forecaster.load(FORMAT_1).save(path := tmp_path / "m")
+    for whole in (path.read_bytes(), FORMAT_1.read_bytes()):
+        path.write_bytes(whole[:-2048] + bytes(2048))
+        with pytest.raises(ValueError, match="damaged"):
+            nfs.Forecaster.load(path)
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_format_1_is_refused_if_any_weight_is_not_finite(value, tmp_path):
+    with safe_open(FORMAT_1, "pt") as file:
+        metadata, tensors = file.metadata(), load_file(FORMAT_1)
+    for name, weights in tensors.items():
+        if weights.is_floating_point() and weights.numel() and "arguments" not in name:
+            save_file(tensors | {name: weights + value}, tmp_path / "m", metadata)
+            with pytest.raises(ValueError, match="damaged"):
+                nfs.Forecaster.load(tmp_path / "m")
+
+
+def test_weights_that_are_not_finite_replace_no_file(saved):
+    layer = nfs.TSK(2)
+    layer.consequent.coefficients.data[0] = torch.nan
+    with pytest.raises(ValueError, match="not finite"):
+        nfs.save_model(layer, saved)
+    assert nfs.load_model(saved)(torch.zeros(2)).isfinite()

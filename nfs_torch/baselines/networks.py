@@ -74,6 +74,7 @@ class MLP(_Part):
         sizes = [in_features, *([hidden] if isinstance(hidden, int) else hidden)]
         settings = {"hidden": sizes[1:], "activation": activation, "dropout": dropout}
         super().__init__(in_features=in_features, out_features=out_features, **settings)
+        require_counts(out_features=out_features, layers=len(sizes) - 1 or 1)
         self.out_features = out_features
         self.layers = nn.Sequential()
         for before, after in pairwise(sizes):
@@ -150,7 +151,9 @@ class CausalCNN(Encoder):
         kernel: int = 3,
     ) -> None:
         super().__init__(in_features, hidden, dropout, layers=layers, kernel=kernel)
-        require_counts(kernel=kernel - 1)
+        require_counts(kernel=kernel)
+        if kernel < 2:
+            raise ValueError(f"kernel must be at least 2, got {kernel}")
         self.kernel, self.receptive_field = kernel, 1 + (kernel - 1) * (2**layers - 1)
         self.embed = nn.Linear(in_features, hidden)
         self.taps = nn.ModuleList(nn.Linear(kernel * hidden, hidden) for _ in range(layers))

@@ -50,9 +50,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     summary = COMMANDS[name]
     parser = _Parser(prog=f"nfs {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     try:
-        import_module("nfs_torch.cli.arguments").ARGUMENTS[name](parser)
+        from nfs_torch.cli.arguments import ARGUMENTS, add_import_argument, importing
+
+        add_import_argument(parser)
+        ARGUMENTS[name](parser)
         parsed = parser.parse_intermixed_args(_attached(arguments[1:]))
-        import_module(f"nfs_torch.cli.{name}").run(parsed)
+        with importing(parsed.imports):
+            import_module(f"nfs_torch.cli.{name}").run(parsed)
     except KeyboardInterrupt:
         print(f"nfs {name}: interrupted", file=sys.stderr)
         return 130

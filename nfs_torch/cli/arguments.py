@@ -2,12 +2,39 @@
 
 import argparse
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from nfs_torch.cli.source import READ_OPTIONS, items
 from nfs_torch.data import RECORDS, ReadOptions
-from nfs_torch.presets import GROUPS, options, study_listing
+from nfs_torch.presets import GROUPS, TRUSTED, options, study_listing
+
+_ANY_MODEL = "a run folder, a model file, or rules in a .fis or .txt file"
+
+
+def add_import_argument(parser: argparse.ArgumentParser) -> None:
+    """Add ``--import``, which every command takes."""
+    text = "a module of your own, whose parts and classes settings and model files may then name"
+    parser.add_argument(
+        "--import", dest="imports", action="append", default=[], metavar="MODULE", help=text
+    )
+
+
+@contextmanager
+def importing(modules: list[str]) -> Iterator[None]:
+    """Import the user's modules, installed or in this folder, and trust them for one command."""
+    folders = sys.path.copy()
+    try:
+        for name in modules:
+            sys.path.append("")
+            TRUSTED.add(import_module(name.removesuffix(".py")).__name__)
+        yield
+    finally:
+        TRUSTED.clear()
+        sys.path[:] = folders
 
 
 def add_source_arguments(parser: argparse.ArgumentParser, for_fitting: bool = True) -> None:
@@ -57,7 +84,7 @@ def _run_of_trials(parser: argparse.ArgumentParser, config: bool = True) -> None
 
 def _predict(parser: argparse.ArgumentParser) -> None:
     """Add the run, the data and the output."""
-    parser.add_argument("run", metavar="RUN", help="a run folder or a model file")
+    parser.add_argument("run", metavar="RUN", help=_ANY_MODEL)
     parser.add_argument("settings", nargs="*", metavar="key=value", help="reading options")
     add_source_arguments(parser, for_fitting=False)
     parser.add_argument("--out", metavar="FILE", help="a CSV file for all the forecasts")
@@ -86,7 +113,7 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 def _export(parser: argparse.ArgumentParser) -> None:
     """Add the run and the output."""
-    parser.add_argument("run", metavar="RUN", help="a run folder or a model file")
+    parser.add_argument("run", metavar="RUN", help=_ANY_MODEL)
     parser.add_argument("--out", metavar="FILE", help="default: model.FORMAT in the run folder")
     parser.add_argument(
         "--format", choices=("fis", "onnx", "txt"), help="default: the ending of --out"

@@ -1,21 +1,21 @@
 """``nfs explain``."""
 
 import argparse
-import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from nfs_torch.cli.predict import source_for
+from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import Request, build
 from nfs_torch.cli.source import Source
 from nfs_torch.data import Table, write_csv
 from nfs_torch.data.axis import show
 from nfs_torch.data.table import listed
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.formats.text_files import write_whole
 from nfs_torch.model.fitted import as_fuzzy_model
-from nfs_torch.presets import CONF
 from nfs_torch.report.drawing import style
 from nfs_torch.report.explanation import Explanation, explain
 from nfs_torch.report.fuzzy_section import rules_section, starting_rules
@@ -39,9 +39,9 @@ def run(arguments: argparse.Namespace) -> None:
             raise ValueError(f"{unknown[0]!r} is not a reading option; the saved model is as it is")
         request = Request.parse(argparse.Namespace(**vars(arguments), config=config))
         tables, is_regional = request.source.tables(), request.values.get("regional", False)
-        settings = None if "used" in request.values else request.compose()  # a benchmark has many
-        if settings and _names_shipped_classes_only(settings):  # execute nothing from a run
-            untrained = build(settings, request.source)
+        if "used" not in request.values:  # a benchmark has many models
+            with suppress(ValueError):  # only the picture of the starting sets needs the settings
+                untrained = build(request.compose(), request.source)
     table = _one_of(tables, arguments.only)
     leads = forecaster.models_.for_series(table).recipe.leads
     if arguments.lead not in (None, *leads):
@@ -62,9 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
     out = Path(
         arguments.out or (path if path.is_dir() else path.parent) / "explanation"
     ).expanduser()
-    out.mkdir(parents=True, exist_ok=True)
     parts = pd.concat([why.prediction, why.flags, why.contributions], axis=1)
-    write_csv(parts.reset_index(), out / "contributions.csv")
     with style():
         page = render(
             "explanation.html",
@@ -75,27 +73,18 @@ def run(arguments: argparse.Namespace) -> None:
             rules=rules_section(table.name, why, before),
             steps=simpler and skill_against_rules(simpler.steps),
         )
-    (out / "explanation.html").write_text(page, encoding="utf-8")
+    with RunFolder(out):
+        write_csv(parts.reset_index(), out / "contributions.csv")
+        write_whole(out / "explanation.html", page.encode())
+        if simpler:
+            simpler.model.save(out / "simplified.safetensors")
     print(why.in_training(), end="\n\n")
     print(heading + f" ({flag})" * bool(flag))
     print(behind.drop(columns="if").to_string(index=False), end="\n\n")
     if simpler:
-        simpler.model.save(out / "simplified.safetensors")
         print(simpler.steps.to_string(index=False, float_format="{:.3f}".format))
         print(f"\nThe chosen model: {out / 'simplified.safetensors'}")
     print(f"Report: {out / 'explanation.html'}")
-
-
-def _names_shipped_classes_only(settings: Any) -> bool:
-    presets = "\n".join(path.read_text(encoding="utf-8") for path in CONF.rglob("*.yaml"))
-    shipped = re.findall(r"_target_: (nfs_torch[\w.]+)", presets)
-
-    def is_safe(node: Any) -> bool:
-        if isinstance(node, dict):
-            return node.get("_target_", shipped[0]) in shipped and is_safe(list(node.values()))
-        return all(map(is_safe, node)) if isinstance(node, list) else "${" not in str(node)
-
-    return is_safe(settings)
 
 
 def _one_of(tables: list[Table], name: str | None) -> Table:

@@ -2,11 +2,16 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
+from nfs_torch.cli.predict import holds_rules
 from nfs_torch.data.table import listed
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.formats import write_fis, write_onnx, write_rules
+from nfs_torch.formats.onnx import names_of
+from nfs_torch.formats.systems import parse_system
 from nfs_torch.model.fitted import as_fuzzy_model
+from nfs_torch.rules.building import build
 
 _WRITERS = {"fis": write_fis, "onnx": write_onnx, "txt": write_rules}
 
@@ -20,17 +25,21 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("give --out a file that ends in .fis, .onnx or .txt, or give --format")
     if out and ending != kind:
         raise ValueError(f"--out must end in .{kind}")
-    models = Forecaster.load(path).models_
-    if arguments.only not in models.names and (arguments.only or len(models.names) > 1):
-        raise ValueError(f"name one series with --only: {listed(models.names)}")
-    predictor = models.predictors[models.names.index(arguments.only) if arguments.only else 0]
+    predictor = build(parse_system(path)) if holds_rules(path) else _predictor(path, arguments.only)
     parts = as_fuzzy_model(predictor)
     out = out or (path if path.is_dir() else path.parent) / f"model.{kind}"
     if kind != "onnx" and out.exists():  # people edit these
         raise ValueError(f"{out} exists already; delete it or name another --out")
     _WRITERS[kind](predictor, out)
     print(f"Wrote {out}")
-    print(f"Inputs, in order: {', '.join(parts.inputs or [])}")
-    print(f"Outputs: {', '.join(parts.outputs or [])}")
+    print(f"Inputs, in order: {', '.join(names_of(parts, 'inputs'))}")
+    print(f"Outputs: {', '.join(names_of(parts, 'outputs'))}")
     if parts.floor is not None and kind != "onnx":
         print(f"Note: nfs raises a forecast below {parts.floor:g} to that; the file does not.")
+
+
+def _predictor(path: Path, only: str | None) -> Any:
+    models = Forecaster.load(path).models_
+    if only not in models.names and (only or len(models.names) > 1):
+        raise ValueError(f"name one series with --only: {listed(models.names)}")
+    return models.predictors[models.names.index(only) if only else 0]

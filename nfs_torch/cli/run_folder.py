@@ -7,17 +7,24 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from nfs_torch.cli.launchers import launcher_for
 from nfs_torch.cli.settings import Request
 from nfs_torch.cli.terminal import say
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results
+from nfs_torch.files import copy_whole, replace_together, settle_links
 from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
 from nfs_torch.report.page import write_report
 
+_OF_A_RUN = (*RUN_FILES, "ranking.csv")  # these leave with their run, even if the next lacks them
+
 
 class RunFolder:
-    """A folder whose files are made aside, and moved in only once all of them are whole.
+    """A folder whose files are made aside, and moved in together once all of them are whole.
+
+    Write it inside a ``with`` block, which keeps every other command from writing there.
 
     Attributes:
         path: The folder.
@@ -27,6 +34,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.work = self.path / ".unfinished"
+        self._lock, self._link = self.work / "lock", self.work / "current"
         nearest = next(folder for folder in self.work.absolute().parents if folder.exists())
         if not nearest.is_dir():
             raise ValueError(f"cannot write the run folder {self.path}: {nearest} is a file")
@@ -47,16 +55,20 @@ class RunFolder:
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir(parents=True)
         yield staged
-        names = {*RUN_FILES, *(path.name for path in staged.iterdir())}
-        if earlier := [self.path / name for name in names if (self.path / name).exists()]:
+        names, old = {*_OF_A_RUN, *(path.name for path in staged.iterdir())}, self.work / "old"
+        shutil.rmtree(old, ignore_errors=True)
+        for name in names:
+            if (self.path / name).exists():
+                copy_whole(self.path / name, old / name)
+        if old.exists():
             places = (self.path / "earlier" / str(number) for number in count(1))
             place = next(place for place in places if not place.exists())
-            place.mkdir(parents=True)
-            for path in earlier:
-                path.rename(place / path.name)
-        for path in staged.iterdir():
-            path.rename(self.path / path.name)
-        shutil.rmtree(self.work)
+            place.parent.mkdir(exist_ok=True)
+            old = old.rename(place)
+        replace_together(names, self.path, old, staged, self._link)
+        self._link.unlink(missing_ok=True)
+        for path in set(self.work.iterdir()) - {self._lock}:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
     def write(self, config: str, results: Results, kept: str, tables: list[Table]) -> None:
         """Write a whole run, whose model file holds the forecaster named ``kept``."""
@@ -70,9 +82,22 @@ class RunFolder:
     def __enter__(self) -> "RunFolder":
         self._existed = self.path.exists()
         self.work.mkdir(parents=True, exist_ok=True)  # a folder that cannot be written fails now
+        try:
+            self._held = FileLock(self._lock).acquire(timeout=0).lock
+        except Timeout:
+            raise ValueError(
+                f"another command is writing to {self.path}; wait for it, or name another --out"
+            ) from None
+        settle_links(self.path, self._link)  # those of a command that was killed
         return self
 
     def __exit__(self, *error: object) -> None:
+        try:
+            settle_links(self.path, self._link)
+            with suppress(OSError):  # Windows deletes no open file, and filelock does so there
+                self._lock.unlink()
+        finally:
+            self._held.release()
         with suppress(OSError):  # only empty folders go
             self.work.rmdir()
             if not self._existed:

@@ -6,25 +6,29 @@ Later sources win: ``conf/``, then the ``--config`` file, then flags and ``key=v
 import argparse
 import difflib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
+from nfs_torch.checks import require_limit
 from nfs_torch.cli.source import SOURCE_KEYS, Source
+from nfs_torch.cli.yaml_files import read_settings, settings_text
+from nfs_torch.data import RECORDS
 from nfs_torch.devices import resolve_device
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.presets import (
     CONF,
     GROUPS,
     SHORT_KEYS,
+    TRUSTED,
     Config,
     arguments_of,
     files_in,
@@ -34,6 +38,7 @@ from nfs_torch.presets import (
     preset_settings,
     registered,
     target_named,
+    targets_in,
 )
 
 _OPEN = ("lags", "model.layers", "learner.constants")  # mappings with keys of the user's choice
@@ -72,12 +77,18 @@ class Request:
         return request
 
     def take(self, arguments: argparse.Namespace) -> list[str]:
-        """Take the flags, and the settings for the data and the launcher. Return the others."""
+        """Take the flags, and the settings for the data and the launcher. Return the others.
+
+        Code that one of those names as a ``_target_`` may be built, since the user typed it.
+        """
         others = self.source.take(arguments)
         if getattr(arguments, "can_launch", False):
             self.launcher += [
                 s for s in others if s.lstrip("+").startswith(("hydra/", "hydra.", "jobs="))
             ]
+        for setting in (setting for setting in others if "_target_" in setting):
+            with suppress(ValueError):  # a sweep over outside classes needs --import
+                TRUSTED.update(targets_in(*parse_setting(setting)))
         return [setting for setting in others if setting not in self.launcher]
 
     def require_device(self, name: str) -> None:
@@ -127,14 +138,7 @@ class Request:
 
     def read(self, path: Path) -> None:
         """Take the settings of a YAML file."""
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-            typed: Any = OmegaConf.to_container(OmegaConf.create(text))
-            literal = yaml.load(text, yaml.BaseLoader)  # keeps the gauge 01022500 as text
-        except (yaml.YAMLError, UnicodeDecodeError) as error:
-            raise ValueError(f"{path} is not valid YAML: {error}") from None
-        if not isinstance(literal or {}, dict):
-            raise ValueError(f"{path} must hold settings as 'key: value' lines")
+        typed, literal = read_settings(path)
         for key, value in typed.items():
             if value is None and key in SOURCE_KEYS:
                 continue
@@ -193,7 +197,10 @@ def assign(config: Config, key: str, value: Any) -> None:
     if (isinstance(old, bool) or last == "known_weather") and not isinstance(value, bool | None):
         raise ValueError(f"{key} must be true or false, got {value!r}")
     if type(old) in (int, float) and isinstance(value, str):
-        raise ValueError(f"{key} must be a number, got {value!r}")
+        if not value.isdecimal():  # Hydra's grammar takes 010 for text
+            raise ValueError(f"{key} must be a number, got {value!r}")
+        value = int(value)
+    require_limit(last, value)
     config[last] = value
 
 
@@ -238,13 +245,15 @@ def build(config: Config, source: Source) -> Forecaster:
 
 def as_yaml(config: Config, source: Source) -> str:
     """The text of a run's ``config.yaml``, which ``--config`` takes back."""
-    paths = [
-        str(Path(p).expanduser().resolve()) if Path(p).expanduser().exists() else p
-        for p in source.data
-    ]
-    return yaml.safe_dump(
-        asdict(source) | {"data": paths} | config, sort_keys=False, allow_unicode=True
-    )
+    paths = [_lasting_name(name) for name in source.data]
+    return settings_text(asdict(source) | {"data": paths} | config)
+
+
+def _lasting_name(name: str) -> str:
+    """What ``--data`` needs to find the same data from any folder."""
+    path = Path(name).expanduser()
+    is_built_in = name in RECORDS and not path.is_file()  # though a run folder may have its name
+    return name if is_built_in or not path.exists() else str(path.resolve())
 
 
 @cache

@@ -47,9 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
             )
             scores[name] = _beside(results, study.scores, paper)
             text = as_yaml(configs[results.best], source)
-            RunFolder(folder.path / re.sub(r"\W+", "_", name)).write(
-                text, results, results.best, tables
-            )
+            with RunFolder(folder.path / re.sub(r"\W+", "_", name)) as own:
+                own.write(text, results, results.best, tables)
         table = pd.concat(scores, names=["target", "model"]).reset_index()
         with folder.staging() as staged:
             (staged / "study.yaml").write_text(study.as_yaml(request), encoding="utf-8")

@@ -13,9 +13,8 @@ from torch import Tensor
 from nfs_torch.checks import choose
 from nfs_torch.estimators.problem import Problem
 from nfs_torch.formats import describe
-from nfs_torch.formats.fis.reader import parse_fis
 from nfs_torch.formats.fis.writer import identifiers
-from nfs_torch.formats.text.rule_file import parse_rules
+from nfs_torch.formats.systems import parse_system
 from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.learning.structure.mamdani import METHODS
 from nfs_torch.learning.structure.sets import PLACEMENTS, input_sets, output_sets
@@ -65,6 +64,7 @@ def given_layer(
         moved = [_moved(v, values, place) for v, values in zip(base.inputs, x.mT, strict=True)]
         then = [_moved(v, z, place, False) for v, z in zip(base.outputs, y.mT, strict=True)]
         base = replace(base, inputs=tuple(moved), outputs=tuple(then))
+        base = replace(base, points=max(base.points, base.enough_points))
     return build(base)
 
 
@@ -74,7 +74,7 @@ def _read(rules: Any) -> RuleBase:
     if not (path := Path(rules).expanduser()).is_file():
         methods = ", ".join(FROM_DATA)
         raise ValueError(f"rules must be a file or one of {methods}, got {str(rules)!r}")
-    return parse_fis(path) if path.suffix.lower() == ".fis" else parse_rules(path)
+    return parse_system(path)
 
 
 def _positions(variables: Sequence[Variable], names: Names, count: int, kind: str) -> list[int]:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from nfs_torch.baselines import Attention, CausalCNN, Recurrent
-from nfs_torch.checks import choose, require_counts
+from nfs_torch.checks import choose, require_counts, require_limit
 from nfs_torch.estimators.base import settings
 from nfs_torch.estimators.problem import Problem
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
@@ -86,8 +86,10 @@ class NetworkRegressor(WithHead, TrainedEstimator):
             arguments = {**(given or {}), "in_features": width}
             if is_last:
                 arguments["out_features"] = problem.outputs
+            for argument, value in arguments.items():
+                require_limit(argument, value)
             if build is CausalCNN and arguments.get("layers") is None:  # see the whole window
-                reach = (problem.train.x.shape[1] - 1) / (arguments.get("kernel", 3) - 1)
+                reach = (problem.train.x.shape[1] - 1) / max(1, arguments.get("kernel", 3) - 1)
                 arguments["layers"] = max(1, int(reach + 0.999).bit_length())
             try:
                 inspect.signature(build).bind(**arguments)

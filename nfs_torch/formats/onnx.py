@@ -38,6 +38,8 @@ def write_onnx(model: Any, path: FilePath) -> None:
     """
     if importlib.util.find_spec("onnxscript") is None:
         raise ValueError("writing ONNX needs onnxscript: install the 'onnx' extra")
+    from nfs_torch.formats.onnx_operators import OPSET, TRANSLATIONS
+
     parts = as_fuzzy_model(model)
     flat = _Flat(parts).requires_grad_(False)
     example = torch.zeros(3, parts.layer.in_features, dtype=next(flat.parameters()).dtype)
@@ -48,26 +50,23 @@ def write_onnx(model: Any, path: FilePath) -> None:
             input_names=["inputs"],
             output_names=["outputs"],
             dynamic_shapes=({0: torch.export.Dim("batch")},),
-            custom_translation_table={torch.ops.aten.sort.stable: _stable_sort},
+            custom_translation_table=TRANSLATIONS,
+            opset_version=OPSET,
             verbose=False,
         )
     proto = program.model_proto
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
-    words = parts.layer.vocabulary or {}
     for key in ("inputs", "outputs"):
-        if names := getattr(parts, key) or [variable["name"] for variable in words.get(key, [])]:
+        if names := names_of(parts, key):
             proto.metadata_props.add(key=key, value=json.dumps(names))
     write_whole(path, proto.SerializeToString())
 
 
-def _stable_sort(x: Any, *, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
-    """The exporter lacks it. ONNX's ``TopK`` keeps ties in order."""
-    from onnxscript import opset18 as op
-
-    axis: Any = op.Constant(value_ints=[dim])
-    size = op.Gather(op.Shape(x), axis)
-    return op.TopK(x, size, axis=dim, largest=descending, sorted=True)
+def names_of(parts: FittedModel, key: str) -> list[str]:
+    """The names of a model's ``"inputs"`` or ``"outputs"``, if it has any."""
+    words = parts.layer.vocabulary or {}
+    return getattr(parts, key) or [variable["name"] for variable in words.get(key, [])]
 
 
 @contextmanager

@@ -12,12 +12,56 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nfs_torch.checks import LIMITS
+from nfs_torch.fuzzy.memberships.base import Membership
 from nfs_torch.fuzzy.numerics import can_inspect
 
 Defuzzifier = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
+POINTS = 101
+"""How many points sample an output's range, as in MATLAB, unless its sets need more."""
+
 _FEW_HEIGHTS = 512  # up to which two dense operations beat a loop over the sets
 _TINY = 1e-30  # pulls a set with no area inside the range to the range's middle
+
+
+@torch.no_grad()
+def enough_points(sets: Membership, ranges: Tensor, usual: int = POINTS) -> int:
+    """How many even points should sample the outputs' ranges ``(outputs, 2)``.
+
+    That is ``usual``, unless a set lies between two of those points and would so be lost. Then it
+    is the first of 1,001, 10,001 and 100,001 that puts ten points on its half-width.
+    """
+    centers, half_widths = (part.double() for part in sets.extent())
+    if centers.is_meta:
+        return usual
+    low, high = (end.double().reshape(*centers.shape[:-1], 1) for end in ranges.unbind(-1))
+
+    def lost_among(points: int) -> Tensor:
+        step = (high - low) / (points - 1)
+        below = low + ((centers - low) / step).floor() * step
+        degrees = sets(torch.stack([centers, below, below + step], -1))
+        is_inside = (low <= centers) & (centers <= high)
+        return is_inside & (degrees[..., 1:].amax(-1) < degrees[..., 0] / 2)
+
+    if not (is_lost := lost_among(usual)).any():
+        return usual
+    needed, most = (10 * (high - low) / half_widths)[is_lost].max(), LIMITS["points"]
+    points = next((count for count in (1_001, 10_001) if count > max(needed, usual)), most)
+    if (is_lost := lost_among(points)).any():
+        raise ValueError(
+            f"the output set at {centers[is_lost][0]:g} falls between the {points:,} points that "
+            "sample its range; widen the set, or narrow the range"
+        )
+    return points
+
+
+def require_points(points: Any) -> int:
+    """The number of points that sample an output's range, or a ``ValueError``."""
+    if not hasattr(points, "__index__") or not 2 <= points <= LIMITS["points"]:
+        most = LIMITS["points"]
+        raise ValueError(f"points must be a whole number from 2 to {most:,}, got {points!r}")
+    return int(points)
 
 
 def union(heights: Tensor, shapes: Tensor) -> Tensor:

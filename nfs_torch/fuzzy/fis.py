@@ -8,14 +8,14 @@ from torch import Tensor, nn
 
 from nfs_torch.checks import choose
 from nfs_torch.fuzzy.antecedents.base import Antecedent
-from nfs_torch.fuzzy.defuzzifiers import union
+from nfs_torch.fuzzy.defuzzifiers import POINTS, enough_points, require_points, union
 from nfs_torch.fuzzy.memberships.base import Membership, require
-from nfs_torch.fuzzy.numerics import fast_exp
+from nfs_torch.fuzzy.numerics import fast_exp, is_eager
 from nfs_torch.fuzzy.system import Description, FuzzySystem, Vocabulary, as_ranges
 from nfs_torch.registry import register
 
-POINTS = 101
 SUGENO = ("wtaver", "wtsum")
+_MOST_ELEMENTS = 2**26  # which the usual chunk of rows passes on finely sampled outputs
 _DEFUZZIFIERS = dict.fromkeys(["centroid", "bisector", "mom", "som", "lom", *SUGENO])
 _IMPLICATIONS = {"min": torch.minimum, "product": torch.mul}
 _AGGREGATIONS = {
@@ -30,9 +30,9 @@ class FIS(FuzzySystem):
     """A Mamdani or Sugeno system with MATLAB's semantics, as :func:`~nfs_torch.read_fis` builds.
 
     Unlike :class:`Mamdani` and :class:`TSK`, it lets a rule skip an output, negate an output set
-    or share an equation. Sets and equations are trainable; the conclusions are fixed. Output sets
-    are sampled at 101 points, ``"som"`` and ``"lom"`` choose by absolute value, and where no rule
-    fires the output is the middle of its range.
+    or share an equation. Sets and equations are trainable; the conclusions are fixed. ``"som"``
+    and ``"lom"`` choose by absolute value, and where no rule fires the output is the middle of its
+    range.
 
     Args:
         antecedent: The IF parts.
@@ -46,6 +46,8 @@ class FIS(FuzzySystem):
         implication: ``"min"`` or ``"product"``.
         aggregation: ``"max"``, ``"sum"`` or ``"probor"``.
         vocabulary: Names for the variables and sets; see :class:`FuzzySystem`.
+        points: How many even points sample each output's range. By default 101, as in MATLAB, or
+            more if a set would fall between them.
     """
 
     conclusions: Tensor
@@ -61,6 +63,7 @@ class FIS(FuzzySystem):
         implication: str = "min",
         aggregation: str = "max",
         vocabulary: Vocabulary | None = None,
+        points: int | None = None,
     ) -> None:
         like = next(antecedent.parameters())
         low, high = as_ranges(output_range, len(consequents), "output_range", like.dtype)
@@ -82,24 +85,30 @@ class FIS(FuzzySystem):
         require((table <= counts) & (table >= lowest), "a rule concludes a term that is not there")
         self.register_buffer("conclusions", table.clone())
         self.register_buffer("output_range", torch.stack([low, high], -1).to(like))
+        if points is None and not self.is_sugeno:
+            points = max(map(enough_points, consequents, self.output_range))
+        self.points = require_points(POINTS if points is None else points)
 
     def describe(self) -> Description:
         operators = {k: getattr(self, k) for k in ("defuzzifier", "aggregation", "implication")}
-        operators |= {"points": POINTS, "quadrature": "sum", "fallback": "middle"}
+        operators |= {"points": self.points, "quadrature": "sum", "fallback": "middle"}
         return Description(list(self.consequents), self.conclusions, self.output_range, operators)
 
     def spec(self) -> dict[str, Any]:
         names = "antecedent conclusions output_range defuzzifier implication aggregation vocabulary"
-        parts = {"consequents": list(self.consequents)}
+        parts = {"consequents": list(self.consequents), "points": self.points}
         return {name: getattr(self, name) for name in names.split()} | parts
 
     def _scratch(self) -> int:
         cuts = 2 * max(self.counts) + 1 if self.aggregation == "max" else self.n_rules
-        return self.antecedent.scratch + self.n_rules + (0 if self.is_sugeno else cuts * POINTS)
+        sampled = 0 if self.is_sugeno else cuts * self.points
+        return self.antecedent.scratch + self.n_rules + sampled
 
     def _output(self, rows: Tensor) -> Tensor:
         if self.stack_size is not None:
             raise ValueError("a system with MATLAB's semantics cannot be stacked")
+        if is_eager() and rows.shape[-1] > (most := max(1, _MOST_ELEMENTS // self._scratch())):
+            return torch.cat([self._output(chunk) for chunk in rows.split(most, -1)], -1)
         log_strengths = self.antecedent(rows).to(rows.dtype)
         outputs = []
         for k, (low, high) in enumerate(self.output_range.to(rows.dtype)):
@@ -116,7 +125,7 @@ class FIS(FuzzySystem):
         return value, ~self.antecedent.fired(rows)[0]
 
     def _mamdani(self, k: int, log_strengths: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        steps = torch.arange(POINTS, dtype=rows.dtype, device=rows.device) / (POINTS - 1)
+        steps = torch.arange(self.points, dtype=rows.dtype, device=rows.device) / (self.points - 1)
         low, high = self.output_range[k].to(rows.dtype)
         points = low + (high - low) * steps
         joined = self._joined(k, fast_exp(log_strengths), self.consequents[k](points))

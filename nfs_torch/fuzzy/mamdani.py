@@ -9,7 +9,13 @@ from torch import Tensor, nn
 
 from nfs_torch.checks import choose, require_counts
 from nfs_torch.fuzzy.antecedents.base import Antecedent
-from nfs_torch.fuzzy.defuzzifiers import DEFUZZIFIERS, TRAINABLE
+from nfs_torch.fuzzy.defuzzifiers import (
+    DEFUZZIFIERS,
+    POINTS,
+    TRAINABLE,
+    enough_points,
+    require_points,
+)
 from nfs_torch.fuzzy.memberships.base import Membership, require
 from nfs_torch.fuzzy.memberships.piecewise import Triangular
 from nfs_torch.fuzzy.memberships.placing import Shapes, even_places, per_input
@@ -59,7 +65,8 @@ class Mamdani(FuzzySystem):
         conclusions: The output set of each rule, counting from 1, of shape ``(n_rules,)`` or
             ``(n_rules, out_features)``. By default they start at random.
         points: How many evenly spaced points sample the output range, both ends included. By
-            default 101, or ten across each output set if that is more.
+            default 101, or ten across each output set if that is more, or more still if a set
+            would fall between them.
         quadrature: ``"trapezoid"``, or MATLAB's plain ``"sum"`` over the points.
         antecedent: Ready-made IF parts, in place of the full grid.
         fallback: The output where no rule fires: that of the ``"nearest"`` rules, or a number.
@@ -116,10 +123,9 @@ class Mamdani(FuzzySystem):
         if len(shape) != 2 or shape[0] != out_features:
             raise ValueError(f"output_sets must have shape ({out_features}, sets), got {(*shape,)}")
         self.output_sets = output_sets
-        points = max(101, 5 * (shape[1] - 1) + 1) if points is None else points
-        if not hasattr(points, "__index__") or points < 2:
-            raise ValueError(f"points must be a whole number of at least 2, got {points!r}")
-        self.points = int(points)
+        if points is None:
+            points = enough_points(output_sets, self.output_range, max(POINTS, 5 * shape[1] - 4))
+        self.points = require_points(points)
         start = _START_MARGIN * torch.rand(out_features, shape[1], self.n_rules).to(like)
         self.preferences = nn.Parameter(start)
         if conclusions is not None:

@@ -1,11 +1,13 @@
 """Model files: safetensors, with a JSON spec from which the modules are rebuilt.
 
 Each part gives its constructor's arguments through ``spec()``. Loading builds the parts from those
-and then fills in the exact stored tensors. Nothing is unpickled or evaluated.
+and then fills in the exact stored tensors. Nothing is unpickled or evaluated. A checksum covers
+every byte of the file.
 """
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -26,6 +28,8 @@ from nfs_torch.registry import stored_class
 FORMAT_VERSION = 2
 _KEY = "nfs_torch"
 _ARGUMENT = "arguments."  # prefix of tensors that only a constructor needs
+_CHECKSUM = rb"\"checksum\": \""  # what precedes its eight digits, in JSON within JSON
+_OTHER_READERS = {".fis": "read_fis", ".txt": "read_rules"}
 
 FilePath = str | os.PathLike[str]
 
@@ -47,21 +51,32 @@ def save_model(model: nn.Module, path: FilePath) -> None:
             "model_, or call a forecaster's own save"
         )
     tensors: dict[str, Tensor] = {}
-    write_file(path, {"model": encode_model(model, tensors)}, tensors)
+    spec = encode_model(model, tensors)
+    for name, weights in model.named_parameters():
+        if not weights.isfinite().all():
+            raise ValueError(f"cannot save a model whose weights are not finite, as in {name}")
+    write_file(path, {"model": spec}, tensors)
 
 
 def read_model(path: FilePath) -> Any:
     """Read a model file whose parts are all registered, on the CPU and in evaluation mode."""
     with open_file(path) as (spec, file):
-        return decode_model(spec["model"], tensors_of(file), is_format_1=spec["format"] == 1)
+        tensors, is_format_1 = tensors_of(file), spec["format"] == 1
+        if is_format_1:
+            _require_plausible(tensors)
+        return decode_model(spec["model"], tensors, is_format_1=is_format_1)
 
 
 def write_file(path: FilePath, spec: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     """Write JSON and tensors as one file, whole or not at all."""
-    metadata = {_KEY: json.dumps({"format": FORMAT_VERSION, **spec})}
+    metadata = {_KEY: json.dumps({"format": FORMAT_VERSION, "checksum": "0" * 8, **spec})}
     plain = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
-    with replacing(path) as draft:
-        draft.write_bytes(save(plain, metadata))
+    content = save(plain, metadata)
+    place, checksum = _checksum(content)
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(content)
+        file.seek(place)
+        file.write(checksum)
 
 
 @contextmanager
@@ -73,11 +88,20 @@ def open_file(path: FilePath) -> Iterator[tuple[dict[str, Any], Any]]:
         file = safe_open(path, "pt")
         spec = json.loads((file.metadata() or {})[_KEY])
     except (SafetensorError, KeyError, ValueError):
+        if reader := _OTHER_READERS.get(Path(path).suffix.lower()):
+            raise ValueError(
+                f"{path} is no model file; rules in this form are read by {reader}, nfs predict "
+                "and nfs export"
+            ) from None
         raise ValueError(f"{path} is damaged, or is not an nfs_torch model file") from None
     try:
         with file:
             if spec["format"] > FORMAT_VERSION:
                 raise ValueError(f"it has format {spec['format']}; upgrade nfs_torch")
+            if spec["format"] != 1 or "checksum" in spec:
+                place, checksum = _checksum(content := Path(path).read_bytes())
+                if content[place : place + 8] != checksum:
+                    raise ValueError("it is damaged: its checksum does not match its contents")
             yield spec, file
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError, AttributeError) as e:
         raise ValueError(f"cannot load {path}: {' '.join(str(e).split())}") from None
@@ -154,6 +178,23 @@ def decode_model(
         state = {_named_key(model, key): value for key, value in state.items()}
     model.load_state_dict(state, assign=True)
     return model.eval()
+
+
+def _checksum(content: bytes) -> tuple[int, bytes]:
+    """Where a file keeps its checksum, and what that should be: the CRC-32 of all other bytes."""
+    place, view = content.find(_CHECKSUM) + len(_CHECKSUM), memoryview(content)
+    return place, b"%08x" % zlib.crc32(view[place + 8 :], zlib.crc32(view[:place]))
+
+
+def _require_plausible(tensors: dict[str, Tensor]) -> None:
+    """Format 1 has no checksum, so only values that no fit can give show damage."""
+    for name, values in tensors.items():
+        if name.startswith(_ARGUMENT):  # these hold open shoulders, and gaps in readings
+            continue
+        if not values.isfinite().all():
+            raise ValueError(f"it is damaged: {name} is not finite")
+        if name.endswith((".scale", ".spread.offset")) and not values.all():
+            raise ValueError(f"it is damaged: {name} is zero")
 
 
 def _from_chain(*parts: Any) -> FittedModel:

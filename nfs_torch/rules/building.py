@@ -1,6 +1,8 @@
 """From a :class:`RuleBase` to a layer."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -33,7 +35,10 @@ def build(base: RuleBase) -> FuzzySystem:
             return Mamdani(
                 *sizes, output_range=ranges, output_sets=sets, conclusions=conclusions, **shared
             )
-    if base.fallback != "middle":
+    if base.is_sugeno and not isinstance(base.fallback, str):
+        outputs = centered_on(base.fallback, base.outputs)
+        ranges, words["outputs"] = [variable.range for variable in outputs], _words(outputs)
+    elif base.fallback != "middle":
         raise ValueError(
             "rules like these run with MATLAB's semantics, in which the fallback is the middle of "
             "the range; set fallback = middle"
@@ -42,7 +47,13 @@ def build(base: RuleBase) -> FuzzySystem:
         _equation_tables(base) if base.is_sugeno else [sets_of(v.terms) for v in base.outputs]
     )
     operators = base.defuzzifier, base.implication or "min", base.aggregation
-    return FIS(antecedent, consequents, conclusions, ranges, *operators, words)
+    return FIS(antecedent, consequents, conclusions, ranges, *operators, words, base.points)
+
+
+def centered_on(middles: Sequence[float], outputs: Sequence[Variable]) -> tuple[Variable, ...]:
+    """The outputs of a Sugeno system, whose ranges serve only to give their middles, moved."""
+    each = ((v, middle - sum(v.range) / 2) for v, middle in zip(outputs, middles, strict=True))
+    return tuple(replace(v, range=(v.range[0] + shift, v.range[1] + shift)) for v, shift in each)
 
 
 def fits_own_layers(base: RuleBase) -> bool:
@@ -61,7 +72,11 @@ def fits_own_layers(base: RuleBase) -> bool:
 def _fallbacks(base: RuleBase) -> set[Any]:
     if base.fallback == "middle":
         return {sum(output.range) / 2 for output in base.outputs}
-    return {base.fallback} if isinstance(base.fallback, str) else set(base.fallback)
+    return {base.fallback} if isinstance(base.fallback, str) else _distinct(base.fallback)
+
+
+def _distinct(values: Sequence[float]) -> set[float]:
+    return {math.nan if math.isnan(value) else value for value in values}
 
 
 def _equation_tables(base: RuleBase) -> list[torch.Tensor]:

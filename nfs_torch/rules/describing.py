@@ -10,7 +10,7 @@ import torch
 from nfs_torch.fuzzy import Grid, RuleTable, Scatter
 from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped
 from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
-from nfs_torch.model.heads import Head
+from nfs_torch.model.heads import ClassHead, Head
 from nfs_torch.rules.labels import placed_labels, ranked_labels
 from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
 from nfs_torch.rules.terms import EQUATION, Term, sets_of, terms_of
@@ -58,6 +58,11 @@ def describe(model: Any) -> RuleBase:
 
 def describe_exactly(parts: FittedModel, target: str) -> RuleBase:
     """As :func:`describe`, but refuse a model of which ``target`` would hold only a part."""
+    if isinstance(parts.head, ClassHead):
+        raise ValueError(
+            f"{target} cannot express a classifier's probabilities; export to ONNX, or read its "
+            "rules with explain"
+        )
     if parts.head is not None and type(parts.head) is not Head:
         kind = type(parts.head).__name__
         raise ValueError(f"{target} cannot express a {kind}; use head=point, or export to ONNX")

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from nfs_torch.fuzzy.antecedents.focus import unwarped, warped
-from nfs_torch.fuzzy.fis import POINTS, SUGENO
+from nfs_torch.fuzzy.defuzzifiers import POINTS, enough_points
+from nfs_torch.fuzzy.fis import SUGENO
 from nfs_torch.fuzzy.system import centroids
 from nfs_torch.rules.terms import Term, sets_of
 
@@ -100,6 +101,14 @@ class RuleBase:
     def is_sugeno(self) -> bool:
         """Whether the rules conclude equations rather than sets."""
         return self.defuzzifier in SUGENO
+
+    @property
+    def enough_points(self) -> int:
+        """The usual number of ``points``, or more if an output set would fall between them."""
+        if self.is_sugeno:
+            return POINTS
+        each = ((v.terms, torch.tensor(v.range, dtype=torch.float64)) for v in self.outputs)
+        return max(enough_points(sets_of(terms), ends) for terms, ends in each)
 
     def mapped(
         self, inputs: Sequence[tuple[float, float]], outputs: Sequence[tuple[float, float]]

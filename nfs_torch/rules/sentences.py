@@ -20,7 +20,8 @@ def sentence(base: RuleBase, rule: Rule, number: Callable[[float], str] = repr) 
         for variables, row in ((base.inputs, rule.conditions), (base.outputs, rule.conclusions))
     )
     joint, weight = " OR " if rule.is_or else " AND ", f" WITH {number(rule.weight)}"
-    text = f"IF {joint.join(conditions)} THEN {' AND '.join(conclusions)}"
+    given = joint.join(conditions) or ("nothing" if rule.is_or else "anything")
+    text = f"IF {given} THEN {' AND '.join(conclusions) or 'nothing'}"
     return text + weight * (rule.weight != 1)
 
 

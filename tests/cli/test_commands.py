@@ -89,10 +89,12 @@ print("loaded:", {heavy} & set(sys.modules))"""
 
 def test_predict_says_when_the_last_row_gives_no_forecast(trained, capsys):
     frame = nfs.load_record("fulda").frame.tail(20).copy()
-    frame.iloc[-1, 3] = np.nan
+    frame.loc[frame.index[-15:], "Q"] = np.nan
     frame.to_csv("late.csv")
-    assert run("predict", trained, "--data", "late.csv") == 0
-    assert "No forecast could be issued at 1988-12-31" in capsys.readouterr().out
+    assert run("predict", trained, "--data", "late.csv") == 1
+    printed = capsys.readouterr()
+    assert "no forecast can be issued at 1988-12-31: there is a gap in" in printed.err
+    assert "simulated" not in printed.out
 
 
 def test_awkward_names_stay_text_and_the_saved_config_repeats_the_run(short, tmp_path):

@@ -113,7 +113,7 @@ def test_a_read_file_is_differentiable_and_can_be_saved_and_written_back(path, t
         ("[1.5 5]", "[1.5 system('ls')]", "line 19: .* is not a number"),
         ("[1.5 5]", "[0 5]", "line 19: widths must be positive"),
         ("[0 5 10]", "[5 0 10]", "line 33: corners must be in ascending order"),
-        ("[0 5 10]", "[0 5 10 12]", "line 33: trimf takes 3"),
+        ("[0 5 10]", "[0 2,5 10]", "line 33: trimf takes 3"),
         ("AndMethod='min'", "AndMethod='einstein_product'", "line 8: .*'einstein_product'"),
         ("'centroid'", "'wtaver'", "line 12"),
         ("2 0, 2", "2.2 0, 2", "line 39: 2.2 is a hedge"),

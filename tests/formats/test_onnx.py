@@ -1,4 +1,7 @@
+"""Every export is run in ONNX Runtime, which lacks many operators for float64."""
+
 import json
+import os
 
 import numpy as np
 import pytest
@@ -6,67 +9,122 @@ import torch
 
 import nfs_torch
 from nfs_torch import ANFIS, TSK, Forecaster, Mamdani, MamdaniClassifier, TSKRegressor
+from nfs_torch.cli import main
 from nfs_torch.formats import write_onnx
-from nfs_torch.fuzzy import FIS, MEMBERSHIPS, Gaussian, RuleTable
+from nfs_torch.fuzzy import DEFUZZIFIERS, FIS, MEMBERSHIPS, TNORMS, Gaussian, RuleTable, Triangular
 from nfs_torch.report.explanation import explain
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnx = pytest.importorskip("onnx")
+runtime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
 pytestmark = pytest.mark.slow
 
 
-def run(model, x, path):
-    from onnx.reference import ReferenceEvaluator
-
-    write_onnx(model, path / "model.onnx")
-    proto = onnx.load(path / "model.onnx")
+def run_file(path, x):
+    proto = onnx.load(path)
     onnx.checker.check_model(proto)
     assert b"nfs_torch/" not in proto.SerializeToString()
-    with np.errstate(all="ignore"):
-        return ReferenceEvaluator(proto).run(None, {"inputs": np.asarray(x)})[0], proto
+    assert [(entry.domain, entry.version) for entry in proto.opset_import] == [("", 18)]
+    session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return session.run(None, {"inputs": np.asarray(x)})[0]
 
 
-def matlab_system():
-    sets = Gaussian([-1.0, 1.0, -1.0, 1.0], 1.0)
-    table = RuleTable(sets, [2, 2], [[1, -2], [2, 1]], is_or=[True, False], weights=[0.5, 1])
-    return FIS(table, [Gaussian([-1.0, 1.0], 0.5)], [[1], [-2]], (-3, 3))
+def run(model, x, folder):
+    write_onnx(model, folder / "model.onnx")
+    return run_file(folder / "model.onnx", x)
+
+
+def table(tnorm="product", tconorm="max"):
+    sets = Triangular([[-3.0, -1, 1], [-1, 1, 3]] * 2)
+    options = {"is_or": [True, False, False], "weights": [0.5, 1, 1], "tconorm": tconorm}
+    return RuleTable(sets, [2, 2], [[1, 2], [2, -1], [1, 0]], tnorm, **options)
+
+
+def matlab(*operators, tconorm="max"):
+    terms = torch.randn(2, 3) if "wt" in operators[0] else Gaussian([-1.1, 1.3], 0.5)
+    conclusions = [[1], [2 if "wt" in operators[0] else -2], [0]]
+    return FIS(table("min", tconorm), [terms], conclusions, (-3, 4), *operators)
+
+
+class Together(TSK):
+    """Several layers as one export, which takes far less time than one for each."""
+
+    def __init__(self, layers):
+        super().__init__(layers[0].in_features)
+        self.layers = torch.nn.ModuleList(layers)
+
+    def forward(self, x):
+        return torch.cat([layer(x) for layer in self.layers], -1)
 
 
 LAYERS = {
-    "every shape": lambda: TSK(len(MEMBERSHIPS), 2, 3, list(MEMBERSHIPS)),
-    "anfis": lambda: ANFIS(2, membership="bell"),
-    "mamdani": lambda: Mamdani(2, n_sets=3),
-    "matlab": matlab_system,
+    "shapes": lambda: [TSK(2, 2, 3, shape) for shape in MEMBERSHIPS],
+    "grids": lambda: [
+        ANFIS(2, n_sets=[2, 3], membership=["bell", "pi"]),
+        ANFIS(2, membership="trapezoidal", order=0, tnorm="min", fallback=0.5),
+    ],
+    "tnorms": lambda: [TSK(2, antecedent=table(tnorm)) for tnorm in TNORMS],
+    "tconorms": lambda: [TSK(2, antecedent=table("min", k)) for k in ("probor", "bounded_sum")],
+    "defuzzifiers": lambda: [Mamdani(2, 2, 3, defuzzifier=name) for name in DEFUZZIFIERS],
+    "aggregations": lambda: [Mamdani(2, aggregation=name) for name in ("sum", "bounded_sum")],
+    "matlab": lambda: [matlab(name) for name in ("centroid", "bisector", "mom", "som", "lom")],
+    "matlab's operators": lambda: [
+        matlab("centroid", "product", "probor", tconorm="probor"),
+        matlab("centroid", "product", "max"),
+        matlab("centroid", "min", "sum"),
+        matlab("wtaver"),
+        matlab("wtsum"),
+    ],
 }
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_a_layer_matches_torch_on_another_batch_size(name, tmp_path):
+def test_layers_agree_also_far_from_their_sets(name, tmp_path):
     torch.manual_seed(0)
-    layer = LAYERS[name]()
+    layer = Together(LAYERS[name]()).double()
+    x = torch.randn(300, 2, dtype=torch.float64) * torch.logspace(-1, 2.5, 300)[:, None]
+    np.testing.assert_allclose(run(layer, x, tmp_path), layer(x).detach(), rtol=1e-6, atol=1e-6)
+
+
+def test_a_float32_layer_agrees(tmp_path):
+    torch.manual_seed(0)
+    layer = TSK(len(MEMBERSHIPS), 2, 3, list(MEMBERSHIPS))
     x = 2 * torch.randn(300, layer.in_features)
-    np.testing.assert_allclose(run(layer, x, tmp_path)[0], layer(x).detach(), atol=1e-5)
+    np.testing.assert_allclose(run(layer, x, tmp_path), layer(x).detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"])
-def test_an_evolving_model_matches(name, tmp_path):
-    x = np.random.default_rng(0).uniform(0, 100, (60, 2))
+def test_an_evolving_model_agrees(name, tmp_path):
+    x = np.random.default_rng(0).gamma(1, 20, (60, 2))
     model = getattr(nfs_torch, name)().fit(x, x.prod(1))
-    np.testing.assert_allclose(run(model, x, tmp_path)[0].ravel(), model.predict(x), atol=1e-5)
+    theirs = run(model, 2 * x, tmp_path).ravel()
+    np.testing.assert_allclose(theirs, model.predict(2 * x), rtol=1e-6, atol=1e-5)
 
 
 def test_a_classifier_gives_probabilities(tmp_path):
     x = np.random.default_rng(0).uniform(0, 100, (60, 2))
     model = MamdaniClassifier(max_epochs=1).fit(x, x[:, 0] > 40)
-    np.testing.assert_allclose(
-        run(model, x[:1], tmp_path)[0], model.predict_proba(x[:1]), atol=1e-5
-    )
+    np.testing.assert_allclose(run(model, x[:1], tmp_path), model.predict_proba(x[:1]), atol=1e-6)
 
 
-def test_a_forecaster_keeps_its_warp_transform_and_names(tmp_path):
-    forecaster = Forecaster(TSKRegressor(max_epochs=0), transform="log").fit("fulda")
+@pytest.mark.parametrize(
+    ("head", "transform"), [("gaussian", "log"), ("quantile", "boxcox"), ("exceedance", None)]
+)
+def test_a_forecaster_keeps_its_warp_head_transform_and_names(head, transform, tmp_path):
+    model = TSKRegressor(3, max_epochs=0, head=head)
+    forecaster = Forecaster(model, transform=transform).fit("fulda")
     why = explain(forecaster, "fulda")
-    theirs, proto = run(forecaster, why.x, tmp_path)
-    np.testing.assert_allclose(theirs.ravel(), forecaster.predict("fulda")["simulated"], atol=1e-5)
-    names = {entry.key: json.loads(entry.value) for entry in proto.metadata_props}
+    ours = forecaster.predict("fulda")["simulated"]
+    np.testing.assert_allclose(run(forecaster, why.x, tmp_path).ravel(), ours, rtol=1e-6)
+    entries = onnx.load(tmp_path / "model.onnx").metadata_props
+    names = {entry.key: json.loads(entry.value) for entry in entries}
     assert names == {"inputs": why.input_names, "outputs": ["Q(t+1)"]}
+
+
+def test_the_default_run_exports(tmp_path):
+    assert main(["train", "max_epochs=2", "--out", str(tmp_path)]) == 0
+    assert main(["export", str(tmp_path), "--format", "onnx"]) == 0
+    why = explain(Forecaster.load(tmp_path), "fulda")
+    theirs = run_file(tmp_path / "model.onnx", why.x).ravel()
+    np.testing.assert_allclose(theirs, why.prediction, rtol=1e-6)

@@ -2,11 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nfs_torch.formats.fis.names import METHODS, OCTAVE_SYNONYMS
-from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers
+from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers, require_size
 from nfs_torch.fuzzy import MEMBERSHIPS, FuzzySystem
 from nfs_torch.fuzzy.fis import SUGENO
 from nfs_torch.rules.building import build
@@ -15,12 +15,13 @@ from nfs_torch.rules.terms import EQUATION, Term
 
 _RAMPS = ("linsmf", "linzmf")
 _TERM = re.compile(r"'(.*)' ?: ?'(\w*)' ?, ?\[(.*)\]")
+_BEFORE_COMMENT = re.compile(r"(?:[^'%]+|'[^']*'|')*+")
 _RULE = re.compile(r"([^,(]*),([^,(]*)\(([^)]*)\) ?: ?(\S+)")
 # Keys that fuzzylite adds, with the values at which it computes as MATLAB does.
 _NEUTRAL = {"enabled": "1", "lockrange": "0", "lockprevious": "0", "default": "nan"}
 
 
-def read_fis(path: FilePath, encoding: str = "utf-8") -> FuzzySystem:
+def read_fis(path: FilePath, encoding: str | None = None) -> FuzzySystem:
     """A ``.fis`` file as a differentiable float64 layer that computes what ``evalfis`` does.
 
     The layer is a :class:`~nfs_torch.TSK` if the file is a weighted average in which each rule has
@@ -40,6 +41,7 @@ class _Section:
     name: str
     line: int
     entries: dict[str, tuple[int, str]] = field(default_factory=dict)
+    terms: list[tuple[int, int, str]] = field(default_factory=list)  # number, line and text
 
     def read(self, key: str, convert: Any, default: str | None = None) -> Any:
         line, text = self.entries.get(key.lower(), (self.line, default))
@@ -49,7 +51,7 @@ class _Section:
             return convert(text)
 
 
-def parse_fis(path: FilePath, encoding: str = "utf-8") -> RuleBase:
+def parse_fis(path: FilePath, encoding: str | None = None) -> RuleBase:
     """The system in a ``.fis`` file."""
     sections, rule_lines = _sections(path, encoding)
 
@@ -59,6 +61,8 @@ def parse_fis(path: FilePath, encoding: str = "utf-8") -> RuleBase:
         return sections.pop(name.lower())
 
     system = section("System")
+    with located(path):
+        require_size(len(rule_lines), len(sections), sum(len(s.terms) for s in sections.values()))
     is_sugeno = system.read("Type", _choice("Type", {"mamdani": False, "sugeno": True}))
     methods = {}
     for key, (name, options) in METHODS.items():
@@ -67,9 +71,9 @@ def parse_fis(path: FilePath, encoding: str = "utf-8") -> RuleBase:
         if not (is_sugeno and key in ("ImpMethod", "AggMethod")):  # a Sugeno system has neither
             methods[name] = system.read(key, _choice(key, options), next(iter(options)))
     width, height = system.read("NumInputs", _count), system.read("NumOutputs", _count)
-    inputs = tuple(_variable(section(f"Input{k + 1}"), None) for k in range(width))
+    inputs = tuple(_variable(section(f"Input{k + 1}"), None, True) for k in range(width))
     slopes = width if is_sugeno else None
-    outputs = tuple(_variable(section(f"Output{k + 1}"), slopes) for k in range(height))
+    outputs = tuple(_variable(section(f"Output{k + 1}"), slopes, is_sugeno) for k in range(height))
     for extra in sections.values():
         raise ValueError(f"{path}, line {extra.line}: [System] does not count [{extra.name}]")
     rules = []
@@ -84,15 +88,20 @@ def parse_fis(path: FilePath, encoding: str = "utf-8") -> RuleBase:
         ):
             raise ValueError("a system needs an input with sets, outputs with terms, and a rule")
     name = system.read("Name", _unquoted, "system")
-    return RuleBase(
+    base = RuleBase(
         inputs, outputs, tuple(rules), name, **methods, quadrature="sum", fallback="middle"
     )
+    with located(path):
+        return replace(base, points=base.enough_points)
 
 
-def _sections(path: FilePath, encoding: str) -> tuple[dict[str, _Section], list[tuple[int, str]]]:
+def _sections(
+    path: FilePath, encoding: str | None
+) -> tuple[dict[str, _Section], list[tuple[int, str]]]:
     sections: dict[str, _Section] = {}
     rules, current = [], None
-    for line, text in numbered_lines(path, encoding, "%#"):
+    for line, whole in numbered_lines(path, encoding, "%#"):
+        text = _BEFORE_COMMENT.findall(whole)[0].rstrip("; ")
         with located(path, line):
             if heading := re.fullmatch(r"\[ ?(\w+) ?\]", text):
                 if heading[1].lower() in sections:
@@ -108,23 +117,34 @@ def _sections(path: FilePath, encoding: str) -> tuple[dict[str, _Section], list[
                     raise ValueError(f"{key} appears twice" if equals else "expected key=value")
                 if _NEUTRAL.get(key.lower(), value) != value:
                     raise ValueError(f"{text} is fuzzylite's own setting, which MATLAB lacks")
-                current.entries[key.lower()] = line, value
+                if numbered := re.fullmatch(r"mf ?([0-9]{1,9})", key.lower()):
+                    current.terms.append((int(numbered[1]), line, value))
+                else:
+                    current.entries[key.lower()] = line, value
     sections.pop("rules", None)
     return sections, rules
 
 
-def _variable(section: _Section, slopes: int | None) -> Variable:
+def _variable(section: _Section, slopes: int | None, may_be_flat: bool) -> Variable:
     """A variable with sets or, given the number of ``slopes``, with equations."""
-    count = section.read("NumMFs", _count)
-    terms = [section.read(f"MF{k + 1}", lambda text: _term(text, slopes)) for k in range(count)]
-    if extra := section.entries.get(f"mf{count + 1}"):
-        raise ValueError(f"{section.path}, line {extra[0]}: NumMFs is only {count}")
+    count, lines, terms = section.read("NumMFs", _count), section.terms, []
+    if len({number for number, _, _ in lines}) == len(lines):  # or else their order counts
+        lines = sorted(lines)
+    for position, (_, line, text) in enumerate(lines):
+        with located(section.path, line):
+            if position == count:
+                raise ValueError(f"NumMFs is only {count}")
+            terms.append(_term(text, slopes))
+    if len(terms) < count:
+        missing = min(set(range(1, len(lines) + 2)) - {number for number, _, _ in lines})
+        raise ValueError(f"{section.path}, line {section.line}: [{section.name}] lacks MF{missing}")
     name = section.read("Name", _unquoted, section.name)
-    return Variable(name, section.read("Range", _range), tuple(terms))
+    ends = section.read("Range", lambda text: _range(text, may_be_flat))
+    return Variable(name, ends, tuple(terms))
 
 
 def _term(text: str, slopes: int | None) -> Term:
-    if not (found := _TERM.fullmatch(text)):
+    if not (found := text.endswith("]") and _TERM.fullmatch(text)):
         raise ValueError("expected a term such as 'dry':'trimf',[0 0 20]")
     label, kind = found[1], found[2].lower()
     sizes = {f.fis_name: len(f.fis_order) for f in MEMBERSHIPS.values() if f.fis_name}
@@ -134,9 +154,13 @@ def _term(text: str, slopes: int | None) -> Term:
     if kind not in sizes:
         raise ValueError(f"the shape {kind!r} is not one of MATLAB's here: {', '.join(sizes)}")
     values, size = numbers(found[3].replace(",", " ")), sizes[kind]
-    is_padded = len(values) == 4 and not any(values[size:])  # as old files are
-    if len(values) < size or (len(values) > size and not is_padded):
-        raise ValueError(f"{kind} takes {size} numbers, not {len(values)}")
+    is_padded = size < len(values) == 4 and not any(values[size:])  # as old files are
+    # MATLAB ignores a set's spare number, but "2,5" among spaces was meant as one number.
+    has_decimal_comma = re.search(r"\d,\d", found[3]) and re.search(r"[^,] ", found[3].strip())
+    has_spare = len(values) == size + 1 and slopes is None and not has_decimal_comma
+    if len(values) != size and not (is_padded or has_spare):
+        hint = "; decimals take a point" * bool(has_decimal_comma)
+        raise ValueError(f"{kind} takes {size} numbers, not {len(values)}{hint}")
     if slopes is None:
         return _set(label, kind, values[:size]).checked()
     if not all(map(math.isfinite, values)):
@@ -208,8 +232,11 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _range(text: str) -> tuple[float, ...]:
+def _range(text: str, may_be_flat: bool) -> tuple[float, ...]:
     ends = numbers(text.strip("[]").replace(",", " "))
+    if may_be_flat and len(ends) == 2 and ends[0] == ends[1]:  # only its middle is ever used
+        margin = max(1.0, abs(ends[0]))
+        ends = ends[0] - margin, ends[0] + margin
     if len(ends) != 2 or not 0 < ends[1] - ends[0] < math.inf:
         raise ValueError("expected a range such as [0 50] that is finite and ends above its start")
     return ends

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 
 from nfs_torch.formats.fis.names import METHODS
-from nfs_torch.formats.text_files import FilePath, write_whole
+from nfs_torch.formats.fis.reader import read_fis
+from nfs_torch.formats.text_files import FilePath, write_readable
 from nfs_torch.fuzzy import MEMBERSHIPS
-from nfs_torch.fuzzy.fis import POINTS
 from nfs_torch.model.fitted import as_fuzzy_model
+from nfs_torch.rules.building import centered_on
 from nfs_torch.rules.describing import describe_exactly
 from nfs_torch.rules.rule_base import RuleBase, Variable
 from nfs_torch.rules.terms import EQUATION, Term
@@ -29,7 +30,7 @@ def write_fis(model: Any, path: FilePath) -> None:
     floor at zero. What the format cannot express raises a ``ValueError`` that names it.
     """
     base = describe_exactly(as_fuzzy_model(model), "a .fis file")
-    write_whole(path, fis_text(_for_matlab(base)).encode())
+    write_readable(path, fis_text(_for_matlab(base)), read_fis)
 
 
 def fis_text(base: RuleBase) -> str:
@@ -67,23 +68,22 @@ def _for_matlab(base: RuleBase) -> RuleBase:
         base = replace(base, tconorm="max")
     if not (base.is_sugeno or base.implication):
         base = _mamdani_for_matlab(base)
+    elif not base.is_sugeno:
+        _require_usual_points(base)
     if base.is_sugeno:
         base = replace(base, implication="product", aggregation="sum")
     if base.fallback == "middle" or _covers_its_ranges(base):
         return base
-    middles = [sum(output.range) / 2 for output in base.outputs]
     if isinstance(base.fallback, str) or not all(map(math.isfinite, base.fallback)):
         shown = "nearest" if isinstance(base.fallback, str) else "nan"
         what = f"the fallback {shown!r} for inputs on which no rule fires"
         raise _refusal(what, "model.fallback=mean or model.membership=gaussian")
-    shifts = [value - middle for value, middle in zip(base.fallback, middles, strict=True)]
-    each = list(zip(base.outputs, shifts, strict=True))
-    if not base.is_sugeno and any(abs(s) > 1e-9 * (v.range[1] - v.range[0]) for v, s in each):
+    each = zip(base.outputs, base.fallback, strict=True)
+    shares = (abs(value - sum(v.range) / 2) / (v.range[1] - v.range[0]) for v, value in each)
+    if not base.is_sugeno and max(shares) > 1e-9:
         what = "a fallback other than the middle of the output's range"
         raise _refusal(what, "model.membership=gaussian")
-    # A Sugeno output's range serves only to give its middle.
-    outputs = (replace(v, range=(v.range[0] + s, v.range[1] + s)) for v, s in each)
-    return replace(base, outputs=tuple(outputs))
+    return replace(base, outputs=centered_on(base.fallback, base.outputs))
 
 
 def _mamdani_for_matlab(base: RuleBase) -> RuleBase:
@@ -103,11 +103,7 @@ def _mamdani_for_matlab(base: RuleBase) -> RuleBase:
     else:
         what = f"the defuzzifier {base.defuzzifier!r} with the aggregation {base.aggregation!r}"
         raise _refusal(what, _ALWAYS_EXACT)
-    if base.points != POINTS:
-        raise _refusal(
-            f"an output sampled at {base.points} points",
-            f"a layer with {POINTS} or {_ALWAYS_EXACT}",
-        )
+    _require_usual_points(base)
     for output in base.outputs:
         at_ends = output.degrees(torch.tensor(output.range, dtype=torch.float64)).max() > 1e-12
         if at_ends and base.quadrature != "sum" and base.defuzzifier in ("centroid", "bisector"):
@@ -116,6 +112,12 @@ def _mamdani_for_matlab(base: RuleBase) -> RuleBase:
         if base.defuzzifier in ("som", "lom") and output.range[0] < 0:
             raise _refusal(f"a signed {base.defuzzifier!r} below zero", "another defuzzifier")
     return base
+
+
+def _require_usual_points(base: RuleBase) -> None:
+    if base.points != (points := base.enough_points):
+        what = f"an output sampled at {base.points} points"
+        raise _refusal(what, f"a layer with {points} or {_ALWAYS_EXACT}")
 
 
 def _covers_its_ranges(base: RuleBase) -> bool:

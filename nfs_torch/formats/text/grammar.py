@@ -3,108 +3,202 @@
 Names are matched against those that were declared, so they may hold spaces, signs and keywords.
 """
 
+import json
 import math
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
 
 from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
 from nfs_torch.rules.terms import EQUATION, Term
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_WITHIN_A_WORD = re.compile(r"(?<=\w)\w")
+_NO_CONDITION = re.compile(r"(anything|nothing) (?=then\b)", re.IGNORECASE)
+_NO_CONCLUSION = re.compile(r"nothing( (?=with\b)|[.;]*$)", re.IGNORECASE)
+_NEEDS_QUOTES = re.compile(
+    r"""\b(if|is|not|and|or|then|with|from|anything|nothing)\b|(^| )[-+*]( |$)|[#"=]|^$""",
+    re.IGNORECASE,
+)
+
+
+def written_names(names: Iterable[str]) -> list[str]:
+    """Names as a file holds them: distinct, and in quotes if they could be read as grammar.
+
+    Example:
+        >>> written_names(["Q(t-1)", "not ready", "Q(t-1)"])
+        ['Q(t-1)', '"not ready"', 'Q(t-1) 2']
+    """
+    distinct: dict[str, None] = {}
+    for position, given in enumerate(names, 1):
+        name = unicodedata.normalize("NFC", " ".join(given.replace("\0", " ").split()))
+        while name in distinct:
+            name = f"{name} {position}".strip()
+        distinct[name] = None
+    # A comment, or the colon of a declaration, is found before the quotes are.
+    escapes = str.maketrans({"#": r"\u0023", ":": r"\u003a"})
+    return [
+        json.dumps(name, ensure_ascii=False).translate(escapes)
+        if _NEEDS_QUOTES.search(name)
+        else name
+        for name in distinct
+    ]
+
+
+def unquoted(name: str) -> str:
+    """The name that a file spells so."""
+    with suppress(ValueError):
+        return json.loads(name) if name.startswith('"') else name
+    return name
+
+
+class _Names:
+    """Declared names, ready to be looked up in a line."""
+
+    def __init__(self, names: Iterable[str], kind: str) -> None:
+        self.names, self.kind = list(names), kind
+        self.lengths = sorted({len(name) for name in self.names}, reverse=True)
+        self.positions = {name.lower(): k for k, name in enumerate(self.names)}
+        self.positions |= {name: k for k, name in enumerate(self.names)}
 
 
 class _Cursor:
-    """What is left of a line, whose words stand one space apart."""
+    """A place in a line, whose words stand one space apart."""
 
     def __init__(self, text: str) -> None:
-        self.rest = text
+        self.text, self.at = text, 0
+
+    def ahead(self, length: int) -> str:
+        """The next characters, or none if that many would end within a word."""
+        cuts_a_word = _WITHIN_A_WORD.match(self.text, self.at + length)
+        return "" if cuts_a_word else self.text[self.at : self.at + length]
+
+    def skip(self, length: int) -> None:
+        self.at += length + self.text.startswith(" ", self.at + length)
 
     def take(self, word: str) -> bool:
-        start, after = self.rest[: len(word)], self.rest[len(word) :]
-        cuts_a_word = (word[-1] + after[:1]).isalnum() and bool(after)
-        if cuts_a_word or start.lower() != word.lower():
-            return False
-        self.rest = after.lstrip()
-        return True
+        if is_next := self.ahead(len(word)).lower() == word.lower():
+            self.skip(len(word))
+        return is_next
+
+    def match(self, pattern: re.Pattern[str]) -> str:
+        found = pattern.match(self.text, self.at)
+        self.skip(len(text := found[0] if found else ""))
+        return text
 
     def need(self, word: str, wanted: str) -> None:
         if not self.take(word):
             raise self.error(wanted)
 
-    def pick(self, names: Sequence[str], kind: str) -> int:
+    def find(self, names: _Names) -> int | None:
         """The position of the longest name that comes next; case matters only to break a tie."""
-        for k in sorted(
-            range(len(names)), key=lambda k: (-len(names[k]), names[k] not in self.rest)
-        ):
-            if self.take(" ".join(names[k].split())):
+        for text in map(self.ahead, names.lengths):
+            if (k := names.positions.get(text, names.positions.get(text.lower()))) is not None:
                 return k
-        raise self.error(f"{kind} ({', '.join(names[:12]) or 'none is declared'})")
+        return None
+
+    def pick(self, names: _Names) -> int:
+        if (k := self.find(names)) is None:
+            listed = ", ".join(name[:40] for name in names.names[:12])
+            raise self.error(f"{names.kind} ({listed or 'none is declared'})")
+        self.skip(len(names.names[k]))
+        return k
 
     def number(self) -> float:
         sign = -1 if self.take("-") else 1
-        if not (found := _NUMBER.match(self.rest)) or math.isinf(float(found[0])):
+        if not (found := _NUMBER.match(self.text, self.at)) or math.isinf(float(found[0])):
             raise self.error("a number")
-        self.rest = self.rest[found.end() :].lstrip()
+        self.skip(len(found[0]))
         return sign * float(found[0])
 
     def error(self, wanted: str) -> ValueError:
-        found = repr(self.rest[:40]) if self.rest else "the end of the line"
-        return ValueError(f"expected {wanted} at {found}")
+        rest = self.text[self.at : self.at + 40]
+        return ValueError(f"expected {wanted} at {repr(rest) if rest else 'the end of the line'}")
 
 
-def parse_rule(text: str, base: RuleBase, equations: list[list[Term]]) -> Rule:
-    """The rule in a sentence. Any equations that it has are appended to those of each output."""
-    cursor = _Cursor(text)
-    cursor.need("IF", "IF")
-    conditions, conclusions, joints = [0] * len(base.inputs), [0] * len(base.outputs), set()
-    while True:
-        k = _variable(cursor, base.inputs, conditions, "an input")
-        conditions[k] = _set(cursor, base.inputs[k])
-        if not (joint := next(filter(cursor.take, ("AND", "OR")), None)):
-            break
-        joints.add(joint)
-    if len(joints) > 1:
-        raise ValueError("a rule joins its conditions with AND or with OR, not both; split it")
-    cursor.need("THEN", "AND, OR or THEN")
-    while not any(conclusions) or cursor.take("AND"):
-        k = _variable(cursor, base.outputs, conclusions, "an output")
-        if not base.outputs[k].terms and cursor.take("="):
-            equations[k].append(
-                Term(f"f{len(equations[k]) + 1}", EQUATION, _equation(cursor, base))
-            )
-            conclusions[k] = len(equations[k])
-        else:
-            conclusions[k] = _set(cursor, base.outputs[k])
-    weight = cursor.number() if cursor.take("WITH") else 1.0
-    if cursor.rest.strip(".;"):
-        raise cursor.error("AND, WITH or the end of the line")
-    if not 0 <= weight <= 1:
-        raise ValueError("a rule's weight must lie between 0 and 1")
-    return Rule(tuple(conditions), tuple(conclusions), weight, joints == {"OR"})
+class Grammar:
+    """Reads the sentences about some variables.
+
+    Attributes:
+        equations: For each output, the equations that the sentences so far have concluded.
+    """
+
+    def __init__(self, base: RuleBase) -> None:
+        self.inputs = _Names((variable.name for variable in base.inputs), "an input")
+        self.outputs = _Names((variable.name for variable in base.outputs), "an output")
+        self.input_sets = list(map(_labels, base.inputs))
+        self.output_sets = list(map(_labels, base.outputs))
+        self.equations: list[list[Term]] = [[] for _ in base.outputs]
+
+    def rule(self, text: str) -> Rule:
+        """The rule in a sentence."""
+        cursor = _Cursor(text)
+        cursor.need("IF", "IF")
+        conditions, is_or = self._conditions(cursor)
+        cursor.need("THEN", "AND, OR or THEN")
+        conclusions = self._conclusions(cursor)
+        weight = cursor.number() if cursor.take("WITH") else 1.0
+        if text[cursor.at :].strip(".;"):
+            raise cursor.error("AND, WITH or the end of the line")
+        if not 0 <= weight <= 1:
+            raise ValueError("a rule's weight must lie between 0 and 1")
+        return Rule(tuple(conditions), tuple(conclusions), weight, is_or)
+
+    def _conditions(self, cursor: _Cursor) -> tuple[list[int], bool]:
+        conditions, joints = [0] * len(self.input_sets), set()
+        if word := cursor.match(_NO_CONDITION):
+            return conditions, word.lower().startswith("nothing")
+        while True:
+            k = _variable(cursor, self.inputs, conditions)
+            conditions[k] = _set(cursor, self.input_sets[k])
+            if not (joint := next(filter(cursor.take, ("AND", "OR")), None)):
+                break
+            joints.add(joint)
+        if len(joints) > 1:
+            raise ValueError("a rule joins its conditions with AND or with OR, not both; split it")
+        return conditions, joints == {"OR"}
+
+    def _conclusions(self, cursor: _Cursor) -> list[int]:
+        conclusions = [0] * len(self.output_sets)
+        goes_on = not cursor.match(_NO_CONCLUSION)
+        while goes_on:
+            k = _variable(cursor, self.outputs, conclusions)
+            if not self.output_sets[k].names and cursor.take("="):
+                own = self.equations[k]
+                own.append(Term(f"f{len(own) + 1}", EQUATION, _equation(cursor, self.inputs)))
+                conclusions[k] = len(own)
+            else:
+                conclusions[k] = _set(cursor, self.output_sets[k])
+            goes_on = cursor.take("AND")
+        return conclusions
 
 
-def _variable(cursor: _Cursor, variables: Sequence[Variable], used: list[int], kind: str) -> int:
-    k = cursor.pick([variable.name for variable in variables], kind)
-    if used[k]:
-        raise ValueError(f"the rule names {variables[k].name!r} twice; write two rules")
+def _labels(variable: Variable) -> _Names:
+    return _Names((term.label for term in variable.terms), f"a set of {variable.name[:40]!r}")
+
+
+def _variable(cursor: _Cursor, names: _Names, used: list[int]) -> int:
+    if used[k := cursor.pick(names)]:
+        raise ValueError(f"the rule names {names.names[k]!r} twice; write two rules")
     return k
 
 
-def _set(cursor: _Cursor, variable: Variable) -> int:
+def _set(cursor: _Cursor, labels: _Names) -> int:
     cursor.need("is", "'is'")
-    labels = [term.label for term in variable.terms]
-    own = [label.lower() for label in labels if label.lower().startswith("not ")]
-    negated = not cursor.rest.lower().startswith(tuple(own)) and cursor.take("NOT")
-    return (1 + cursor.pick(labels, f"a set of {variable.name!r}")) * (-1 if negated else 1)
+    k = cursor.find(labels)  # a label such as "not ready" is no negation
+    is_negated = (k is None or labels.names[k].lower() == "not") and cursor.take("NOT")
+    return (1 + cursor.pick(labels)) * (-1 if is_negated else 1)
 
 
-def _equation(cursor: _Cursor, base: RuleBase) -> tuple[float, ...]:
-    names = [variable.name for variable in base.inputs]
-    coefficients, sign = [0.0] * (len(names) + 1), "-" if cursor.take("-") else "+"
+def _equation(cursor: _Cursor, inputs: _Names) -> tuple[float, ...]:
+    coefficients, sign = [0.0] * (len(inputs.names) + 1), "-" if cursor.take("-") else "+"
     while sign:
-        has_factor = bool(_NUMBER.match(cursor.rest))
+        has_factor = bool(_NUMBER.match(cursor.text, cursor.at))
         factor = cursor.number() if has_factor else 1.0
-        k = cursor.pick(names, "an input") if not has_factor or cursor.take("*") else -1
+        k = cursor.pick(inputs) if not has_factor or cursor.take("*") else -1
         coefficients[k] += factor if sign == "+" else -factor
         sign = next(filter(cursor.take, "+-"), "")
+    if not all(map(math.isfinite, coefficients)):
+        raise ValueError("an equation's coefficients must be finite")
     return tuple(coefficients if any(coefficients[:-1]) else coefficients[-1:])

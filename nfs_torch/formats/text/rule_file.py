@@ -2,15 +2,24 @@
 
 import math
 import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from nfs_torch.checks import choose
-from nfs_torch.formats.text.grammar import parse_rule
-from nfs_torch.formats.text_files import FilePath, located, numbered_lines, numbers, write_whole
+from nfs_torch.formats.text.grammar import Grammar, unquoted, written_names
+from nfs_torch.formats.text_files import (
+    FilePath,
+    located,
+    numbered_lines,
+    numbers,
+    require_size,
+    write_readable,
+)
 from nfs_torch.fuzzy import DEFUZZIFIERS, MEMBERSHIPS, TNORMS, FuzzySystem, Triangular
+from nfs_torch.fuzzy.defuzzifiers import require_points
 from nfs_torch.fuzzy.fis import SUGENO
 from nfs_torch.fuzzy.memberships.placing import even_places
 from nfs_torch.fuzzy.tnorms import TCONORMS
@@ -30,11 +39,10 @@ _CHOICES: dict[str, Any] = {
     "quadrature": ["trapezoid", "sum"],
 }
 _SETTINGS = ("name", *_CHOICES, "points", "fallback")
-_MOST_POINTS = 100_001
 _VARIABLE = re.compile(r"(input|output) (.+?) from (\S+) to ([^\s:]+)(?: ?: ?(.+))?", re.IGNORECASE)
 
 
-def read_rules(path: FilePath, encoding: str = "utf-8") -> FuzzySystem:
+def read_rules(path: FilePath, encoding: str | None = None) -> FuzzySystem:
     """A text file of sets and rules as a differentiable float64 layer, in the file's units."""
     base = parse_rules(path, encoding)
     with located(path):
@@ -44,11 +52,12 @@ def read_rules(path: FilePath, encoding: str = "utf-8") -> FuzzySystem:
 def write_rules(model: Any, path: FilePath) -> None:
     """Write the whole of a layer, an estimator or a forecaster as :func:`read_rules` takes it."""
     base = describe_exactly(as_fuzzy_model(model), "a file of rules")
-    usual = RuleBase((), (), ())
+    base, usual = _renamed(base, written_names), RuleBase((), (), ())
+    stated = ("tnorm", "defuzzifier") if base.is_sugeno else ("tnorm", "defuzzifier", "points")
     lines = []
     for key in _SETTINGS:
         value = getattr(base, key)
-        if value != getattr(usual, key) or key in ("tnorm", "defuzzifier"):
+        if value != getattr(usual, key) or key in stated:
             lines.append(f"{key} = {_listed(value) if isinstance(value, tuple) else value}")
     for kind, variables in (("input", base.inputs), ("output", base.outputs)):
         for variable in variables:
@@ -57,15 +66,14 @@ def write_rules(model: Any, path: FilePath) -> None:
             sets = (term for term in variable.terms if not term.is_equation)
             lines += [f"    {t.label} = {t.shape} {_listed(t.parameters)}" for t in sets]
     lines += ["", *(sentence(base, rule, _number) for rule in base.rules)]
-    write_whole(path, ("\n".join(lines) + "\n").encode())
+    write_readable(path, "\n".join(lines) + "\n", read_rules)
 
 
-def parse_rules(path: FilePath, encoding: str = "utf-8") -> RuleBase:
+def parse_rules(path: FilePath, encoding: str | None = None) -> RuleBase:
     """The system in a text file of sets and rules."""
     settings: dict[str, Any] = {}
-    variables: dict[str, list[Variable]] = {"input": [], "output": []}
-    latest: list[Variable] = []
-    sentences = []
+    declared: dict[str, dict[str, _Declared]] = {"input": {}, "output": {}}
+    latest, sentences, sets = None, [], 0
     for line, whole in numbered_lines(path, encoding, "#"):
         text = whole.partition(" # ")[0]
         with located(path, line):
@@ -73,29 +81,60 @@ def parse_rules(path: FilePath, encoding: str = "utf-8") -> RuleBase:
             if text.upper().startswith("IF "):
                 sentences.append((line, text))
             elif found := _VARIABLE.fullmatch(text):
-                if any(found[2] == v.name for group in variables.values() for v in group):
+                if found[2] in (group := declared[found[1].lower()]):
                     raise ValueError(f"{found[2]!r} is declared twice")
-                latest = variables[found[1].lower()]
-                latest.append(_variable(*found.groups()))
+                latest = group[found[2]] = _declared(*found.groups())
+                sets += len(latest.terms)
             elif equals and (not latest or (key.lower() in _SETTINGS and " " not in value)):
+                key, _, value = (part.strip() for part in text.partition("="))
                 settings[key.lower()] = _setting(key.lower(), value)
-            elif equals:
-                latest[-1] = _with_set(latest[-1], key, value)
+            elif equals and latest:
+                latest.add(_term(key, value))
+                sets += 1
             else:
                 raise ValueError(
                     "expected 'input NAME from LOW to HIGH', the same for an output, "
                     "'LABEL = SHAPE NUMBERS', 'SETTING = VALUE' or 'IF ... THEN ...'"
                 )
-    base = RuleBase(tuple(variables["input"]), tuple(variables["output"]), ())
-    if not (any(v.terms for v in base.inputs) and base.outputs and sentences):
+            require_size(len(sentences), sum(map(len, declared.values())), sets)
+    inputs, outputs = (
+        tuple(Variable(name, own.range, tuple(own.terms.values())) for name, own in group.items())
+        for group in declared.values()
+    )
+    if not (any(variable.terms for variable in inputs) and outputs and sentences):
         raise ValueError(f"{path} needs an input with sets, an output and a rule")
-    rules = []
-    equations: list[list[Term]] = [[] for _ in base.outputs]
+    base = RuleBase(inputs, outputs, ())
+    grammar, rules = Grammar(base), []
     for line, text in sentences:
         with located(path, line):
-            rules.append(parse_rule(text, base, equations))
+            rules.append(grammar.rule(text))
     with located(path):
-        return _completed(replace(base, rules=tuple(rules)), equations, settings)
+        base = _completed(replace(base, rules=tuple(rules)), grammar.equations, settings)
+    return _renamed(base, lambda names: list(map(unquoted, names)))
+
+
+class _Declared(NamedTuple):
+    """A variable while its sets are being read."""
+
+    range: tuple[float, float]
+    terms: dict[str, Term]
+
+    def add(self, term: Term) -> None:
+        if not term.label or term.label in self.terms:
+            raise ValueError(f"each set of a variable needs a label of its own: {term.label!r}")
+        self.terms[term.label] = term
+
+
+def _renamed(base: RuleBase, rename: Callable[[Iterable[str]], list[str]]) -> RuleBase:
+    """The system with a function applied to each list of names that must differ."""
+
+    def renamed(variables: tuple[Variable, ...]) -> Iterator[Variable]:
+        for variable, name in zip(variables, rename(v.name for v in variables), strict=True):
+            each = zip(variable.terms, rename(t.label for t in variable.terms), strict=True)
+            yield replace(variable, name=name, terms=tuple(replace(t, label=k) for t, k in each))
+
+    inputs, outputs = tuple(renamed(base.inputs)), tuple(renamed(base.outputs))
+    return replace(base, name=rename([base.name])[0], inputs=inputs, outputs=outputs)
 
 
 def _completed(base: RuleBase, equations: list[list[Term]], settings: dict[str, Any]) -> RuleBase:
@@ -111,18 +150,18 @@ def _completed(base: RuleBase, equations: list[list[Term]], settings: dict[str, 
         raise ValueError(f"the defuzzifier {base.defuzzifier} needs {needed} on every output")
     if not isinstance(base.fallback, str) and len(base.fallback) != len(base.outputs):
         raise ValueError("fallback takes nearest, middle, or one number for each output")
+    if "points" not in settings:
+        base = replace(base, points=base.enough_points)
     if fits_own_layers(base):
         return base
-    if base.points != RuleBase.points:
-        raise ValueError("rules like these run with MATLAB's semantics, which fix points at 101")
     return replace(base, fallback=settings.get("fallback", "middle"))
 
 
-def _variable(kind: str, name: str, start: str, end: str, labels: str | None) -> Variable:
-    low, high = numbers(f"{start} {end}")
+def _declared(kind: str, name: str, start: str, end: str, labels: str | None) -> _Declared:
+    low, high = numbers(start)[0], numbers(end)[0]
     if not 0 < high - low < math.inf:
         raise ValueError("a range must be finite and end above its start")
-    variable = Variable(name, (low, high))
+    variable = _Declared((low, high), {})
     if labels is None:
         return variable
     names = [label.strip() for label in labels.split(",")]
@@ -132,20 +171,14 @@ def _variable(kind: str, name: str, start: str, end: str, labels: str | None) ->
     place = torch.arange(len(names))
     sets.open_ends_((place == 0) & is_input, (place == len(names) - 1) & is_input)
     for label, term in zip(names, terms_of(sets)[0], strict=True):
-        variable = _with_term(variable, replace(term, label=label))
+        variable.add(replace(term, label=label))
     return variable
 
 
-def _with_set(variable: Variable, label: str, text: str) -> Variable:
+def _term(label: str, text: str) -> Term:
     shape, _, values = text.lower().partition(" ")
     choose("shape", shape, MEMBERSHIPS)
-    return _with_term(variable, Term(label, shape, numbers(values)).checked())
-
-
-def _with_term(variable: Variable, term: Term) -> Variable:
-    if not term.label or any(term.label.lower() == other.label.lower() for other in variable.terms):
-        raise ValueError(f"each set of {variable.name!r} needs a label of its own: {term.label!r}")
-    return replace(variable, terms=(*variable.terms, term))
+    return Term(label, shape, numbers(values)).checked()
 
 
 def _setting(key: str, value: str) -> Any:
@@ -154,16 +187,14 @@ def _setting(key: str, value: str) -> Any:
         choose(key, value.lower(), dict.fromkeys(_CHOICES[key]))
         return value.lower()
     if key == "points":
-        if not (value.isdecimal() and 2 <= int(value) <= _MOST_POINTS):
-            raise ValueError(f"points must be a whole number from 2 to {_MOST_POINTS:,}")
-        return int(value)
+        return require_points(int(value) if value.isdecimal() else value)
     if key == "fallback":
         return value.lower() if value.lower() in ("nearest", "middle") else numbers(value)
     return value
 
 
 def _number(value: float) -> str:
-    return f"{value:.12g}"
+    return f"{value:.15g}"
 
 
 def _listed(values: tuple[float, ...]) -> str:

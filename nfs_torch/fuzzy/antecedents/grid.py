@@ -9,18 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nfs_torch.checks import require_counts
+from nfs_torch.checks import LIMITS, require_counts
 from nfs_torch.fuzzy.antecedents.table import RuleTable
 from nfs_torch.fuzzy.memberships.base import Membership
 from nfs_torch.fuzzy.numerics import LOG_SILENT, can_inspect
 from nfs_torch.fuzzy.tnorms import TNORMS
 from nfs_torch.registry import register
 
-MAX_GRID_RULES = 20_000
+MAX_GRID_RULES = LIMITS["n_rules"]
 
 
-def grid_size(n_sets: Sequence[int]) -> int:
-    """The number of rules in a full grid, or a ``ValueError`` if there would be too many."""
+def grid_size(n_sets: Sequence[int], way_out: str = "cluster the rules with TSK") -> int:
+    """The number of rules in a full grid. If that is too many, the error advises ``way_out``."""
     for count in n_sets:
         require_counts(n_sets=count)
     size = math.prod(int(count) for count in n_sets)
@@ -28,8 +28,7 @@ def grid_size(n_sets: Sequence[int]) -> int:
         shown = f"{size:,}" if size < 10**12 else f"about 1e{math.log10(size):.0f}"
         raise ValueError(
             f"a full grid on {len(n_sets)} inputs has {shown} rules, above the limit of "
-            f"{MAX_GRID_RULES:,}; cluster the rules with TSK, keep only the best-supported cells "
-            "with max_rules, or use fewer inputs or sets"
+            f"{MAX_GRID_RULES:,}; use fewer inputs or sets, or {way_out}"
         )
     return size
 
