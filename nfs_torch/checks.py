@@ -11,6 +11,8 @@ LIMITS = {
     "n_rules": 20_000,
     "n_sets": 2_500,
     "output_sets": 2_500,
+    "max_sets": 2_500,
+    "harmonics": 1_000,
     "points": 100_001,
     "out_features": 100_000,
     "window": 10_000,

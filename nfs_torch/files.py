@@ -21,8 +21,10 @@ def read_text(path: str | os.PathLike[str], max_bytes: int, encoding: str | None
     try:
         if encoding:
             return raw.decode(encoding).removeprefix("\ufeff")
-        return str(from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)[0])
-    except (UnicodeError, LookupError):
+        # Text that is valid UTF-8 is UTF-8, however few its letters or odd its symbols.
+        found = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
+        return str(min(found, key=lambda match: "utf_8" not in match.could_be_from_charset))
+    except (ValueError, LookupError):
         raise ValueError(f"{path} is not {encoding or 'plain'} text; save it as UTF-8") from None
 
 

@@ -50,9 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     summary = COMMANDS[name]
     parser = _Parser(prog=f"nfs {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     try:
-        from nfs_torch.cli.arguments import ARGUMENTS, add_import_argument, importing
+        from nfs_torch.cli.arguments import ARGUMENTS, importing
 
-        add_import_argument(parser)
         ARGUMENTS[name](parser)
         parsed = parser.parse_intermixed_args(_attached(arguments[1:]))
         with importing(parsed.imports):

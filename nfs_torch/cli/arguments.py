@@ -15,7 +15,7 @@ from nfs_torch.presets import GROUPS, TRUSTED, options, study_listing
 _ANY_MODEL = "a run folder, a model file, or rules in a .fis or .txt file"
 
 
-def add_import_argument(parser: argparse.ArgumentParser) -> None:
+def _add_import(parser: argparse.ArgumentParser) -> None:
     """Add ``--import``, which every command takes."""
     text = "a module of your own, whose parts and classes settings and model files may then name"
     parser.add_argument(
@@ -38,8 +38,9 @@ def importing(modules: list[str]) -> Iterator[None]:
 
 
 def add_source_arguments(parser: argparse.ArgumentParser, for_fitting: bool = True) -> None:
-    """Add ``--data``, the reading options and, for fitting, the choice of columns."""
+    """Add ``--data``, ``--import``, the reading options and, for fitting, the choice of columns."""
     where = f"files to join, a CAMELS-US or Caravan folder, or one of {', '.join(RECORDS)}"
+    _add_import(parser)
     parser.add_argument("--data", nargs="+", action="extend", metavar="FILE", help=where)
     if for_fitting:
         parser.add_argument("--target", metavar="COL", help="the column to forecast")
@@ -114,6 +115,7 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 def _export(parser: argparse.ArgumentParser) -> None:
     """Add the run and the output."""
     parser.add_argument("run", metavar="RUN", help=_ANY_MODEL)
+    _add_import(parser)
     parser.add_argument("--out", metavar="FILE", help="default: model.FORMAT in the run folder")
     parser.add_argument(
         "--format", choices=("fis", "onnx", "txt"), help="default: the ending of --out"

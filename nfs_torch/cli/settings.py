@@ -200,7 +200,8 @@ def assign(config: Config, key: str, value: Any) -> None:
         if not value.isdecimal():  # Hydra's grammar takes 010 for text
             raise ValueError(f"{key} must be a number, got {value!r}")
         value = int(value)
-    require_limit(last, value)
+    if path != ["lags"]:  # whose keys are columns
+        require_limit(last, value)
     config[last] = value
 
 

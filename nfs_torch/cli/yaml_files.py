@@ -54,8 +54,6 @@ def read_settings(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     text = read_text(path, _MAX_BYTES)
     try:
         root = yaml.compose(text, _Loader)
-        if root is None:
-            return {}, {}
         if not isinstance(root, MappingNode):
             raise ValueError("it must hold settings as 'key: value' lines")
         _count_values(root, {})

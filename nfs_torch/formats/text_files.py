@@ -16,6 +16,7 @@ from nfs_torch.files import read_text, replacing
 FilePath = str | os.PathLike[str]
 
 MAX_BYTES = 8 * 2**20
+_MAX_LINE = 500_000
 _MAX_SETS = 100_000
 _MAX_ENTRIES = 2_000_000  # rules times variables
 _MAX_LINKS = 100_000_000  # rules times sets
@@ -37,7 +38,9 @@ def numbered_lines(path: FilePath, encoding: str | None, comments: str) -> list[
     text = unicodedata.normalize("NFC", read_text(path, MAX_BYTES, encoding))
     if "\0" in text:
         raise ValueError(f"{path} holds NUL characters; save it as UTF-8")
-    lines = (" ".join(line.split()) for line in re.split(r"\r\n?|\n", text))
+    lines = [" ".join(line.split()) for line in re.split(r"\r\n?|\n", text)]
+    if max(map(len, lines)) > _MAX_LINE:
+        raise ValueError(f"{path} has a line longer than the limit of {_MAX_LINE:,} characters")
     return [(k, line) for k, line in enumerate(lines, 1) if line and line[0] not in comments]
 
 

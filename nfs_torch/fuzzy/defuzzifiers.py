@@ -22,6 +22,7 @@ POINTS = 101
 """How many points sample an output's range, as in MATLAB, unless its sets need more."""
 
 _FEW_HEIGHTS = 512  # up to which two dense operations beat a loop over the sets
+_MOST_SAMPLES = 100_000_000
 _TINY = 1e-30  # pulls a set with no area inside the range to the range's middle
 
 
@@ -46,7 +47,7 @@ def enough_points(sets: Membership, ranges: Tensor, usual: int = POINTS) -> int:
 
     if not (is_lost := lost_among(usual)).any():
         return usual
-    needed, most = (10 * (high - low) / half_widths)[is_lost].max(), LIMITS["points"]
+    needed, most = float((10 * (high - low) / half_widths)[is_lost].max()), LIMITS["points"]
     points = next((count for count in (1_001, 10_001) if count > max(needed, usual)), most)
     if (is_lost := lost_among(points)).any():
         raise ValueError(
@@ -56,11 +57,16 @@ def enough_points(sets: Membership, ranges: Tensor, usual: int = POINTS) -> int:
     return points
 
 
-def require_points(points: Any) -> int:
-    """The number of points that sample an output's range, or a ``ValueError``."""
+def require_points(points: Any, sets: int = 1) -> int:
+    """The number of points that sample so many output sets, or a ``ValueError``."""
     if not hasattr(points, "__index__") or not 2 <= points <= LIMITS["points"]:
         most = LIMITS["points"]
         raise ValueError(f"points must be a whole number from 2 to {most:,}, got {points!r}")
+    if points * sets > _MOST_SAMPLES:
+        raise ValueError(
+            f"{sets:,} output sets at {points:,} points are above the limit of {_MOST_SAMPLES:,} "
+            "values; use fewer or wider sets"
+        )
     return int(points)
 
 

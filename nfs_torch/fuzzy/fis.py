@@ -87,7 +87,7 @@ class FIS(FuzzySystem):
         self.register_buffer("output_range", torch.stack([low, high], -1).to(like))
         if points is None and not self.is_sugeno:
             points = max(map(enough_points, consequents, self.output_range))
-        self.points = require_points(POINTS if points is None else points)
+        self.points = require_points(POINTS if points is None else points, max(self.counts))
 
     def describe(self) -> Description:
         operators = {k: getattr(self, k) for k in ("defuzzifier", "aggregation", "implication")}

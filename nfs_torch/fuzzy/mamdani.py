@@ -125,7 +125,7 @@ class Mamdani(FuzzySystem):
         self.output_sets = output_sets
         if points is None:
             points = enough_points(output_sets, self.output_range, max(POINTS, 5 * shape[1] - 4))
-        self.points = require_points(points)
+        self.points = require_points(points, shape[1])
         start = _START_MARGIN * torch.rand(out_features, shape[1], self.n_rules).to(like)
         self.preferences = nn.Parameter(start)
         if conclusions is not None:

@@ -29,7 +29,11 @@ FORMAT_VERSION = 2
 _KEY = "nfs_torch"
 _ARGUMENT = "arguments."  # prefix of tensors that only a constructor needs
 _CHECKSUM = rb"\"checksum\": \""  # what precedes its eight digits, in JSON within JSON
-_OTHER_READERS = {".fis": "read_fis", ".txt": "read_rules"}
+_OTHER_READERS = {
+    ".fis": "read_fis, nfs predict or nfs export",
+    ".txt": "read_rules, nfs predict or nfs export",
+    ".onnx": "an ONNX runtime",
+}
 
 FilePath = str | os.PathLike[str]
 
@@ -89,10 +93,7 @@ def open_file(path: FilePath) -> Iterator[tuple[dict[str, Any], Any]]:
         spec = json.loads((file.metadata() or {})[_KEY])
     except (SafetensorError, KeyError, ValueError):
         if reader := _OTHER_READERS.get(Path(path).suffix.lower()):
-            raise ValueError(
-                f"{path} is no model file; rules in this form are read by {reader}, nfs predict "
-                "and nfs export"
-            ) from None
+            raise ValueError(f"{path} is no nfs_torch model file; open it with {reader}") from None
         raise ValueError(f"{path} is damaged, or is not an nfs_torch model file") from None
     try:
         with file:

@@ -158,8 +158,9 @@ NESTED = "a0: &a0 [1,1,1,1,1,1,1,1,1]\n" + "".join(
         ("horizon: !!python/name:os.mkdir", "not valid YAML"),
         ("horizon: 1:30", "must be a number"),
         ("- horizon", "'key: value' lines"),
+        ("", "'key: value' lines"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 @pytest.mark.parametrize("command", ["train --config", "study"])
 def test_a_faulty_file_gets_one_line(command, config, cause, refusal):

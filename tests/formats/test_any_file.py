@@ -64,7 +64,7 @@ def test_what_matlab_accepts_is_read(change, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("name", ["Débit", "Höhe ü. NN", "T (°C)", "m³/s", "año"])
+@pytest.mark.parametrize("name", ["Débit", "Höhe ü. NN", "T (°C)", "m³/s", "€", "ç"])
 @pytest.mark.parametrize(("read", "form"), [(read_fis, "fis"), (read_rules, "txt")])
 def test_text_is_read_however_windows_saved_it(encoding, name, read, form, tmp_path):
     text = (FOLDER / "label_not_prefix.fis").read_text()

@@ -28,7 +28,7 @@ def written_names(names: Iterable[str]) -> list[str]:
 
     Example:
         >>> written_names(["Q(t-1)", "not ready", "Q(t-1)"])
-        ['Q(t-1)', '"not ready"', 'Q(t-1) 2']
+        ['Q(t-1)', '"not ready"', 'Q(t-1) 3']
     """
     distinct: dict[str, None] = {}
     for position, given in enumerate(names, 1):
