@@ -41,9 +41,13 @@ def show(time: object) -> str:
 
 
 def in_order(
-    frame: pd.DataFrame, times: pd.Series, options: ReadOptions, notes: list[str]
+    frame: pd.DataFrame, times: pd.Series, options: ReadOptions, notes: list[str], unordered: bool
 ) -> pd.DataFrame:
-    """Index the rows by time, oldest first and one row for each time."""
+    """Index the rows by time, oldest first and one row for each time.
+
+    A few rows out of order are refused, as their dates are likely to be wrong. Rows in no order at
+    all are sorted, as are those from a source that is known to be ``unordered``.
+    """
     if options.order == "swap":
         times = swapped(times)
     frame = frame.set_axis(pd.DatetimeIndex(times, name="time").as_unit("us"))
@@ -54,6 +58,9 @@ def in_order(
     elif options.order != "sort" and not times.drop_duplicates().is_monotonic_increasing:
         steps = times.diff()
         zero = pd.Timedelta(0)
+        if unordered or min((steps < zero).sum(), (steps > zero).sum()) > max(len(steps) / 4, 5):
+            notes.append("The rows were in no order, and were sorted by time.")
+            return merge_repeats(frame.sort_index(kind="stable"), options, notes)
         row = int(np.argmax(steps < zero if steps.median() >= zero else steps > zero))
         cure = "mend the date, name a column of gauges with series=..., or set order=sort"
         if options.order is None and swapped(times).is_monotonic_increasing:
@@ -138,6 +145,13 @@ def infer_step(index: pd.DatetimeIndex) -> pd.offsets.BaseOffset:
         if months:
             return (pd.offsets.MonthBegin if local.day[0] == 1 else pd.offsets.MonthEnd)(months)
     delta = commonest(local[1:] - local[:-1])
+    # One or two absent weekends may be gaps in a daily record.
+    if (
+        delta == pd.Timedelta(days=1)
+        and local.day_of_week.max() < 5
+        and local.to_period("W").nunique() > 3
+    ):
+        return pd.offsets.BDay()
     return pd.offsets.Day(delta.days) if delta.seconds == 0 else to_offset(delta)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -16,18 +17,19 @@ CUBIC_METRES_PER_CUBIC_FOOT = 0.3048**3
 # Only the sources that describe the land and the climate: camels_hydro.txt describes the flow.
 CAMELS_ATTRIBUTES = ("clim", "geol", "soil", "topo", "vege")
 CARAVAN_ATTRIBUTES = ("caravan", "hydroatlas", "other")
+CARAVAN_FORMS = {"netcdf": "*/*.nc", "csv": "*/*.csv"}  # Of a gauge in both, the last is read.
 
 
 def read_folder(folder: Path, options: ReadOptions, read: Reader) -> list[Table]:
     """Read each gauge of a CAMELS-US or Caravan folder, using ``read`` for its files."""
-    if (folder / "timeseries" / "csv").is_dir():
+    if any((folder / "timeseries" / form).is_dir() for form in CARAVAN_FORMS):
         return read_caravan(folder, options, read)
-    for root in (folder, *folder.glob("basin_dataset_public*")):
+    for root in (folder, *folder.glob("basin_*"), *folder.glob("basin_*/basin_dataset_public*")):
         if (root / "usgs_streamflow").is_dir():
             return read_camels(root, options, read)
     raise ValueError(
         f"{folder} is a folder, but has neither CAMELS-US's usgs_streamflow nor Caravan's "
-        "timeseries/csv in it; name the files to read"
+        "timeseries/csv or timeseries/netcdf in it; name the files to read"
     )
 
 
@@ -41,11 +43,12 @@ def read_camels(root: Path, options: ReadOptions, read: Reader) -> list[Table]:
         raise ValueError(
             f"no gauge has flow and {options.forcing} weather; forcing=... has {found}"
         )
+    above = root.absolute().parent  # The archive may have been unpacked into a folder of its name.
+    folders = [above.parent] * above.name.startswith("basin_") + [above, root]
     paths = [
         path
-        for folder in (root, root.parent)
-        for kind in CAMELS_ATTRIBUTES
-        for path in folder.glob(f"camels_attributes*/camels_{kind}.txt")
+        for folder, within, kind in product(folders, ("", "camels_attributes*/"), CAMELS_ATTRIBUTES)
+        for path in folder.glob(f"{within}camels_{kind}.txt")
     ]
     attributes = read_attributes(paths, ";")
     missing = ["-999", *(options.missing or [])]
@@ -63,16 +66,19 @@ def read_camels(root: Path, options: ReadOptions, read: Reader) -> list[Table]:
         frame = frame.join(q.rename("Q"), how="outer").asfreq("D")
         units = dict(map(split_unit, forcing.units)) | {"Q": "mm/day"}
         gaps = frame["Q"].isna().sum()
-        notes = (f"{gaps:,} of {len(frame):,} days have no flow.",) if gaps else ()
+        notes: tuple[str, ...] = (f"{gaps:,} of {len(frame):,} days have no flow.",) if gaps else ()
+        if gauge not in attributes:
+            notes += ("There are no attributes; put the camels_*.txt files beside the data.",)
         tables.append(Table(frame, "D", gauge, units, attributes.get(gauge, {}), notes, "Q"))
     return tables
 
 
 def read_caravan(root: Path, options: ReadOptions, read: Reader) -> list[Table]:
     """The time series of each gauge, with the flow as ``streamflow`` in mm/day."""
-    files = {path.stem: path for path in (root / "timeseries" / "csv").glob("*/*.csv")}
+    forms = (root.glob(f"timeseries/{form}/{names}") for form, names in CARAVAN_FORMS.items())
+    files = {path.stem: path for paths in forms for path in paths}
     if not files:
-        raise ValueError(f"{root / 'timeseries' / 'csv'} holds no gauges")
+        raise ValueError(f"{root / 'timeseries'} holds no gauges")
     gauges = pick(sorted(files), options.gauges)
     attributes: dict[str, dict[str, float]] = {}
     for source in {files[gauge].parent.name for gauge in gauges}:

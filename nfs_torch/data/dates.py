@@ -54,6 +54,11 @@ def parse_times(column: pd.Series, date_format: str | None, cells: Cells) -> pd.
         with suppress(ValueError):  # Clean ISO 8601 is the common case, and Arrow is quick at it.
             return text.astype("timestamp[us][pyarrow]").astype("datetime64[us]")
 
+    if date_format is None and re.fullmatch(r"\d{8}[-/_ T]\d{2,6}", text.iloc[0]):
+        text = text.str.replace(r"[-/_ T]", "", regex=True)
+    if date_format and re.search(r"(?<![ T,])%[HI]", date_format):
+        return parse_dates(text, date_format, cells)
+
     # Dates and times of day repeat, so each distinct one is parsed once.
     days = text.str.replace(r"[ T,]+\d\d?:\d\d.*$", "", regex=True)
     clocks = text.str.replace(r"^[^:]*([ T,]|$)", "", regex=True)

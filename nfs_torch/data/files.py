@@ -1,10 +1,14 @@
-"""Text files, workbooks and Parquet files as cells with named columns."""
+"""Text files, workbooks, Parquet and netCDF files as cells with named columns."""
 
+import math
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from zipfile import BadZipFile
 
 import pandas as pd
+import pyarrow as pa
+from charset_normalizer import from_bytes
 
 from nfs_torch.data import options as limits
 from nfs_torch.data.layout import is_value
@@ -12,9 +16,10 @@ from nfs_torch.data.options import ReadOptions, check_size
 from nfs_torch.data.table import Cells, listed, normalize_name
 from nfs_torch.data.text import HEAD_LINES, name_columns, stated_units, text_cells
 from nfs_torch.data.times import DATE, looks_like
-from nfs_torch.data.trim import without_totals
+from nfs_torch.data.trim import without_repeated_flags, without_totals
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_cells(path: Path, options: ReadOptions) -> Cells:
@@ -26,20 +31,59 @@ def read_cells(path: Path, options: ReadOptions) -> Cells:
     try:
         if suffix in {".parquet", ".pq"}:
             return frame_cells(pd.read_parquet(path))
+        if suffix == ".nc":
+            return netcdf_cells(path)
         if suffix in WORKBOOKS:
             return text_cells(sheet_text(path, options.sheet).encode(), options, "\t")
     except ImportError as error:
         raise ValueError(f"{suffix} files need another package: {error}".splitlines()[0]) from None
-    data = path.read_bytes()
+    return text_cells(
+        decode(path.read_bytes(), options.encoding).encode(), options, options.separator
+    )
+
+
+def decode(data: bytes, encoding: str | None) -> str:
+    """The text of a file.
+
+    The library is given the least sample to judge by, so it takes the first encoding that fits
+    every byte: a table looks nothing like the prose that it expects.
+    """
     try:
-        if options.encoding != "utf-8" or not data.isascii():
-            data = data.decode(options.encoding).removeprefix("\ufeff").encode()
+        text = (
+            data.decode(encoding)
+            if encoding
+            else from_bytes(data, cp_isolation=ENCODINGS, steps=1, chunk_size=1).best()
+        )
     except (UnicodeError, LookupError):
+        text = None
+    if text is None:
         raise ValueError(
-            f"the file is not {options.encoding} text; save it as UTF-8, or set encoding=..., "
-            "such as cp1252 or utf-16"
-        ) from None
-    return text_cells(data, options, options.separator)
+            f"the file is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text; "
+            "save it as UTF-8, or set encoding=..., such as cp1250 or utf-16-le"
+        )
+    return str(text).removeprefix("\ufeff")
+
+
+def netcdf_cells(path: Path) -> Cells:
+    """The variables of a netCDF file, with a row for each point of its dimensions."""
+    try:
+        import xarray
+    except ImportError:
+        raise ValueError('netCDF files need an extra: pip install "nfs_torch[netcdf]"') from None
+    try:
+        dataset = xarray.open_dataset(path, decode_timedelta=False)
+    except (ValueError, OSError):
+        raise ValueError("the file is not netCDF, or is damaged; download it again") from None
+    with dataset:
+        check_size(math.prod(dataset.sizes.values()), len(dataset.variables))
+        frame = dataset.to_dataframe()
+        units = {str(name): v.attrs["units"] for name, v in dataset.items() if "units" in v.attrs}
+    for name in frame.select_dtypes(
+        "float32"
+    ):  # By way of text, 0.1 stays the 0.1 of the CSV form.
+        digits = pa.array(frame[name].to_numpy()).cast(pa.string())
+        frame[name] = digits.cast(pa.float64()).to_numpy()
+    return replace(frame_cells(frame), units=units)
 
 
 def frame_cells(frame: pd.DataFrame) -> Cells:
@@ -53,9 +97,10 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
             frame.columns = pd.Index(
                 ["datetime" if "time" in frame else "time", *frame.columns[1:]]
             )
-    names = name_columns(" ".join(map(str, c)) if isinstance(c, tuple) else c for c in frame)
-    rows = pd.RangeIndex(1, len(frame) + 1, name="row")
-    return Cells(frame.set_axis(names, axis=1).set_axis(rows), stated_units(names), notes)
+    given = [" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame]
+    names, rows = name_columns(given), pd.RangeIndex(1, len(frame) + 1, name="row")
+    frame = without_repeated_flags(frame.set_axis(names, axis=1).set_axis(rows), notes)
+    return Cells(frame, stated_units(names), notes)
 
 
 def sheet_text(path: Path, sheet: str | None) -> str:

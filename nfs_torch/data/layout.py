@@ -3,13 +3,16 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 
 from nfs_torch.data.numbers import BLANKS, UNIT
-from nfs_torch.data.times import DATE, TIME_NAME
+from nfs_torch.data.times import DATE, PARTS, TIME_NAME
 
 # Spreadsheet errors (#N/A) and labels (#12) are cells, not comments.
 COMMENT = r'[ \t]*"?#(?!N/A|DIV/0|VALUE!|REF!|NUM!|NAME\?|NULL!|\d+[,;\t"])'
 NUMBER = re.compile(r"[-+\u2212<>(]?[.,]?\d[\d.,:'\s]*([eE][-+]?\d+)?[-)%]?")
+FIXED_DATE = r" *((?:18|19|20)\d\d)([ 01]\d)([ 0-3]\d)(?=\s)"
+YEAR_AND_MONTH = re.compile(r"(18|19|20)\d\d (0?[1-9]|1[0-2])")
 
 
 @dataclass
@@ -22,12 +25,36 @@ class Layout:
     header: int | None
 
 
+def data_lines(lines: list[str]) -> list[str]:
+    """Lines that show how the data are written: those that begin with a date, or the later half."""
+    found = [line for line in lines if re.search(r"\d", line) and not re.match(COMMENT, line)]
+    dated = [line for line in found if DATE.match(line.lstrip(' "'))]
+    found = dated if len(dated) > 1 and dated[-1] in found[-3:] else found
+    return found[len(found) // 2 :]
+
+
+def has_fixed_width_dates(lines: list[str]) -> bool:
+    """Whether the year, month and day fill eight places and run together, as in ``2011 110``."""
+    found = [re.match(FIXED_DATE, line) for line in lines if re.match(r" *\d{4}[ \d]{4}\s", line)]
+    spellings = {len(date[0].split()) for date in found if date}
+    return len(spellings) > 1 and all(re.match(FIXED_DATE, line) for line in data_lines(lines))
+
+
+def holds_several_numbers(cell: str) -> bool:
+    """Whether spaces part the numbers in a cell, and not a date and its hour, or thousands."""
+    cell = re.sub(r"^\d+([-/.]) ?\d+\1 ?\d+( +\d+$)?|^\d{8} \d+$", "0", cell.strip())
+    several = re.fullmatch(r"[-+\d.:eE]+( +[-+]?[\d.]+([eE][-+]?\d+)?)+", cell)
+    return bool(several) and not re.fullmatch(r"-?\d{1,3}( \d{3})+(\.\d+)?", cell)
+
+
 def find_separator(lines: list[str], decimal: str | None) -> str:
     """The separator that most lines of data hold; a comma may be a decimal mark, so comes last."""
-    data = [line for line in lines if re.search(r"\d", line) and not re.match(COMMENT, line)]
-    data = [re.sub(r'"[^"]*"', "x", line) for line in data[len(data) // 2 :]]
-    if data and all(re.match(r" *\d+( +\d\d?){2,}\t", line) for line in data):
-        return " "  # The date's parts between spaces and the values between tabs, as in CAMELS.
+    data = [re.sub(r'"[^"]*"', "x", line) for line in data_lines(lines)]
+    if 2 * sum(any(map(holds_several_numbers, line.split("\t"))) for line in data) > len(data):
+        alike = [line for line in lines if line.count("\t") == data[0].count("\t") > 0]
+        # Unless the header has a name for each cell between tabs, and for no more.
+        if not alike or re.search(r"\d", alike[0]) or len(alike[0].split()) == len(data[0].split()):
+            return " "
     lone = all(re.fullmatch(r"(-?\d+(,\d+)?|[^,]*)", line) for line in lines)
     if lone and any("," in line for line in data) and decimal != ".":
         if decimal == ",":
@@ -54,30 +81,41 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
         raise ValueError("there are no rows of numbers to read")
     if header is not None and not -1 <= header < numeric[-1]:
         raise ValueError(f"header={header + 1} is not a line above the data")
-    body = numeric[len(numeric) // 2 :]
+    run = dated_run(rows, values, [i for i in numeric if header is None or i > header], comments)
+    column, dated = run or (None, [])
+    body = (dated or numeric)[len(dated or numeric) // 2 :]
     width = sorted(len(filled[i]) for i in body)[len(body) // 2]
     used = Counter(j for i in body for j in filled[i])
     valued = {j for j, n in Counter(j for i in body for j in values[i]).items() if 2 * n >= used[j]}
-    dated = {j for j in valued & values[body[0]] if DATE.match(rows[body[0]][j])}
 
     def is_data(i: int) -> bool:
-        if dated:
-            times = [rows[i][j] for j in dated & filled[i]]
-            # Beside values alone, mostly digits are a mistyped date, and no column's name.
-            mistyped = values[i] >= valued - dated and any(map(_mostly_digits, times))
-            return mistyped or any(map(DATE.match, times))
         return 2 * len(values[i]) > len(filled[i] & valued) and 2 * len(rows[i]) > width
 
-    def rank(i: int) -> tuple[bool, int, bool, int]:
-        timed = any(TIME_NAME.search(cell) for cell in rows[i])
-        return not is_units(rows[i]), len({rows[i][j] for j in filled[i]}), timed, i
+    def is_timed(i: int) -> bool:
+        return any(TIME_NAME.search(cell) for cell in rows[i])
 
-    wide = [i for i in range(len(rows)) if 2 * len(filled[i]) >= width and filled[i]]
-    wordy = [i for i in wide if not values[i] and i not in comments and i < body[0]]
+    def is_key(i: int) -> bool:
+        """Whether a row above dated data belongs to a block of keys and values."""
+        if column is None or any(map(names_time, rows[i][column : column + 1])):
+            return False
+        others = [k for k in range(dated[0]) if k != i and len(filled[k]) > 1 and k not in comments]
+        return (
+            rows[i][0].endswith((":", "="))
+            or (bool(others) and bool(values[i]) and 0 in filled[i])
+            or (0 in filled[i] and any(rows[k][0] == rows[i][0] for k in others))
+            or any(k > i and values[k] and rows[k][0] for k in others)
+        )
+
+    def rank(i: int) -> tuple[bool, int, bool, int]:
+        return not is_units(rows[i]), len({rows[i][j] for j in filled[i]}), is_timed(i), i
+
+    end = dated[0] if dated else body[0]
+    wide = [i for i in range(end) if 2 * len(filled[i]) >= width and filled[i] and not is_key(i)]
+    wordy = [i for i in wide if not values[i] and i not in comments]
     # A title fills one cell, like the header of a file with unnamed dates and one column.
-    wordy = [i for i in wordy if len(filled[i]) > 1 or filled[i] != {0} or width == 1]
+    wordy = [i for i in wordy if filled[i] != {0} or width == 1]
     after = wordy[0] if header is None and wordy else (-1 if header is None else header)
-    start = next((i for i in numeric if i > after and is_data(i)), after + 1)
+    start = end if dated else next((i for i in numeric if i > after and is_data(i)), after + 1)
     above = [i for i in range(start) if filled[i]]
     if header is None and wordy:
         header = max((i for i in wordy if i < start), key=rank)
@@ -85,7 +123,7 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
         header = above[-1]
         if len(rows[header]) == 1:  # Names typed with spaces above data that have tabs.
             rows[header] = rows[header][0].split()
-            header = header if len(rows[header]) == width else None
+            header = header if len(rows[header]) == width and not is_key(header) else None
         elif header not in wide or (header in comments and len(filled[header]) < width - 1):
             header = None
     if header is None or header < 0:
@@ -94,12 +132,60 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
     below = [i for i in above if i > header]
     units = next((rows[i] for i in below if not values[i] and is_units(rows[i])), [])
     # A row with numbers in it is data, however odd, so that its fault is reported.
-    start = next((i for i in below if i in numeric), start)
-    return Layout(rows[header], [unit.strip("()[]") for unit in units], start, header)
+    start = next((i for i in below if values[i] and i not in comments), start)
+    return Layout(rows[header], units, start, header)
+
+
+def dated_run(
+    rows: list[list[str]], values: list[set[int]], numeric: list[int], comments: set[int]
+) -> tuple[int, list[int]] | None:
+    """The column of dates and the rows of data, if most rows of numbers have a date.
+
+    The data are the longest run of rows with a date in the same column. An earlier run belongs to
+    them if it has the same header, or no fewer rows than the text that interrupts it.
+    """
+    dates = {i: j for i in numeric if (j := date_column(rows[i], values[i])) is not None}
+    if not dates:
+        return None
+    column = Counter(reversed(dates.values())).most_common(1)[0][0]
+    dated = [i for i, j in dates.items() if j == column]
+    shape = values[dated[len(dated) // 2]] - {column}
+    alike = {i for i in numeric if values[i] >= shape and len(rows[i]) > max(column, bool(shape))}
+    # A few labels, such as Marsh 3, may only look like dates.
+    sure = sum(rows[i][column][0].isdigit() for i in dated) >= 10
+    if not sure and len(dated) < len(alike.difference(dated)):
+        return None
+    # Beside values, mostly digits are a mistyped date, which is to be reported and not skipped.
+    data = {*dated, *(i for i in alike if _mostly_digits(rows[i][column]))}
+    lines = [i for i, row in enumerate(rows) if any(row) and i not in comments]
+    runs = [list(run) for _, run in groupby(lines, data.__contains__)]
+    k = max(range(len(runs)), key=lambda k: (runs[k][0] in data, len(runs[k]), k))
+
+    def names(run: list[int]) -> set[str]:
+        return {cell for i in run for cell in rows[i][column : column + 1] if cell}
+
+    while k > 1 and (
+        len(runs[k - 2]) >= sum(i not in alike for i in runs[k - 1])
+        or (k > 2 and names(runs[k - 3][-2:]) & names(runs[k - 1]))
+    ):
+        k -= 2
+    return column, sorted(i for i in data if i >= runs[k][0])
+
+
+def date_column(row: list[str], values: set[int]) -> int | None:
+    """The first cell of a row that is a date, or the year that begins one."""
+    if YEAR_AND_MONTH.fullmatch(" ".join(row[:2])):
+        return 0
+    return next((j for j in sorted(values) if DATE.match(row[j])), None)
+
+
+def names_time(cell: str) -> bool:
+    """Whether a cell is the name of a column of dates, or of a part of them."""
+    return bool(TIME_NAME.fullmatch(cell) or re.fullmatch("|".join(PARTS.values()), cell, re.I))
 
 
 def _mostly_digits(cell: str) -> bool:
-    return 2 * sum(map(str.isdigit, cell)) > len(cell)
+    return cell[:1].isdigit() or 2 * sum(map(str.isdigit, cell)) > len(cell)
 
 
 def is_value(cell: str) -> bool:

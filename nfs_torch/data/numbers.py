@@ -16,6 +16,11 @@ SUSPECT = re.compile(
     r"-99(\.9+)?|-9\.99|-?9{3,}(\.9+)?|-(7{3,}|8{3,}|9{2,}8)|-?(8{4,}|[67]999|32767|10{9,})|65535"
 )
 FILL_VALUE = 1e30
+FLAG_NAME = re.compile(
+    r"(^|[^a-z])(flags?|qual(ity|ifiers?|it[éeä]t?)?|sym(bole?)?|grade|q[ac]|cd|code|status|approval"
+    r"|remarks?|comments?)([^a-z]|$)",
+    re.IGNORECASE,
+)
 
 _ATOM = (
     r"([mck\u00b5\u03bcu]?[mgs]|ft|in|inch(es)?|met(er|re)s?|masl|[mk]?l|sec|min|h|hr|hour|d|day|"
@@ -34,7 +39,12 @@ def to_numbers(cells: Cells, options: ReadOptions, plain: bool) -> pd.DataFrame:
     """Every column as float64. Text is a category in a ``plain`` table and left out otherwise."""
     columns, left_out = {}, []
     for name, column in cells.frame.items():
-        values = parse_column(column, cells, options, plain)
+        try:
+            values = parse_column(column, cells, options, plain)
+        except ValueError:
+            if not FLAG_NAME.search(str(name)):
+                raise
+            values = None  # Flags mix digits and letters.
         if values is None and plain:
             columns[name] = column.astype("str").str.strip().astype("category")
         elif values is None or (values := mask_codes(values, cells, options)).isna().all():

@@ -7,6 +7,7 @@ from nfs_torch.data.table import listed
 
 MAX_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
+MAX_HEADERS = 1_000
 MAX_COLUMNS = 10_000
 MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000
@@ -28,7 +29,7 @@ class ReadOptions:
         date_format: The ``strftime`` format of the dates, or excel, matlab, unix or unix_ms.
         separator: The character between cells, or ``"tab"`` or ``"space"``.
         decimal: The decimal mark, ``"."`` or ``","``.
-        encoding: The encoding of a text file.
+        encoding: The encoding of text that is not UTF-8, UTF-16 or Windows-1252.
         header: The line that names the columns, counted from 1; 0 if there is none.
         sheet: The name of a workbook's sheet, or its number counted from 1.
         missing: More numbers or text (``*`` is a wildcard) that mean a gap; ``[]`` keeps -999.
@@ -47,7 +48,7 @@ class ReadOptions:
     date_format: str | None = None
     separator: str | None = None
     decimal: str | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     header: int | None = None
     sheet: str | None = None
     missing: list[str] | None = None

@@ -17,7 +17,8 @@ from nfs_torch.data.options import ReadOptions
 from nfs_torch.data.records import RECORDS, load_record
 from nfs_torch.data.resample import resample
 from nfs_torch.data.series import pick, safe_attributes, static_attributes, take_series
-from nfs_torch.data.table import Cells, Table, find_column, listed
+from nfs_torch.data.spread import on_one_step, with_monthly_columns_spread, with_weekends
+from nfs_torch.data.table import Cells, Table, find_column, listed, merged_units
 from nfs_torch.data.times import take_times
 
 Source = str | PathLike[str]
@@ -31,7 +32,7 @@ def read_table(paths: Source | Sequence[Source], **options: Any) -> Table:
     """Read one series from a file, several files joined on time, or a built-in record.
 
     Args:
-        paths: CSV, TSV, USGS RDB, Excel or Parquet files, or the name of one of the ``RECORDS``.
+        paths: CSV, TSV, USGS RDB, Excel, Parquet or netCDF files, or one of the ``RECORDS``.
         **options: Fields of `ReadOptions`.
 
     Raises:
@@ -129,7 +130,8 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
         if times is None:
             rows = rows.reset_index(drop=True)
         else:
-            rows = in_order(rows, times if rows is frame else times[rows.index], options, notes)
+            own = times if rows is frame else times[rows.index]
+            rows = in_order(rows, own, options, notes, cells.unordered)
         units = {column: unit for column, unit in cells.units.items() if column in rows}
         return Table(
             rows, None, label, units, attributes, tuple(notes), counted=cells.counted, shown=shown
@@ -139,7 +141,9 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
         return {None: table(frame, name, {})}
     static = static_attributes(frame, labels)
     if not static.empty:
-        cells.notes.append(f"{listed(static)} never change within a series, so are not columns.")
+        cells.notes.append(
+            f"Kept as attributes of the series, being constant within each: {listed(static)}."
+        )
     groups = frame.drop(columns=static.columns).groupby(labels)
     tables: dict[str | None, Table] = {}
     for label in pick(list(labels.unique()), options.gauges):
@@ -162,7 +166,7 @@ def assemble(sources: list[dict[str | None, Table]], options: ReadOptions) -> li
             tables.append(replace(join(parts, options), name=label or parts[0].name))
     for name in options.aggregate or {}:
         find_column(tables[0], name)
-    return tables
+    return with_weekends(tables)
 
 
 def join(parts: list[Table], options: ReadOptions) -> Table:
@@ -187,6 +191,7 @@ def join(parts: list[Table], options: ReadOptions) -> Table:
             tables.append(regular(merge(group, options), options))
     if len(tables) == 1:
         return tables[0]
+    tables = on_one_step(with_weekends(tables))
     steps = {listed(table.frame, 2): table.step for table in tables}
     if len(set(steps.values())) > 1:
         found = ", ".join(f"{step} for {name}" for name, step in steps.items())
@@ -201,10 +206,7 @@ def merge(parts: list[Table], options: ReadOptions) -> Table:
     """One table with the rows, columns and notes of all."""
     if len(parts) == 1:
         return parts[0]
-    units: dict[str, str] = {}
-    for column, unit in (item for part in parts for item in part.units.items()):
-        if units.setdefault(column, unit) != unit:
-            raise ValueError(f"{column!r} is in {units[column]} in one file and {unit} in another")
+    units = merged_units(part.units for part in parts)
     frame = pd.concat([part.frame for part in parts]).sort_index(kind="stable")
     with prefix_errors("the files overlap, so rename columns that are not the same quantity"):
         frame = merge_repeats(frame, options, [])
@@ -224,4 +226,4 @@ def regular(table: Table, options: ReadOptions) -> Table:
     except IrregularError:
         if not options.resample or (len(table.frame) == 1 and not options.irregular):
             raise
-    return resample(table, options) if options.resample else table
+    return resample(table, options) if options.resample else with_monthly_columns_spread(table)

@@ -78,7 +78,9 @@ def resample(table: Table, options: ReadOptions) -> Table:
     if isinstance(offset, pd.offsets.Day):
         labels += pd.offsets.Day(offset.n - 1)
     shares = [{"sum": 1, "last": 0}.get(how, COVERAGE) for how in hows.values()]
-    needed = np.outer(steps_in(labels, offset, table.step), shares)
+    if table.step == "B":  # Weekdays are enough for a mean, but a sum would lack the weekends.
+        shares = [share if share == 1 else share * 5 / 7 for share in shares]
+    needed = np.outer(steps_in(labels, offset, "D" if table.step == "B" else table.step), shares)
     result = result.where((counts > 0) & (counts >= needed)).set_axis(labels)
 
     done = "; ".join(

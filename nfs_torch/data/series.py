@@ -1,17 +1,26 @@
 """Telling apart the series of a long table."""
 
 import re
+from functools import reduce
 
 import pandas as pd
 
 from nfs_torch.data.dates import as_text
+from nfs_torch.data.numbers import FLAG_NAME
 from nfs_torch.data.options import ReadOptions
 from nfs_torch.data.table import Cells, find_column, listed, normalize_name, place
 
 SERIES_NAME = re.compile(
-    r"(site|station|gauge|gage|basin|catchment|series|well|river|location)"
+    r"(site|station|gauge|gage|basin|catchment|series|well|river|(monitoring)?location)"
     r"(?P<id>id|no|nr|number|code|name)?"
 )
+# These tell gauges or quantities apart only in a file that holds several.
+OTHER_NAME = re.compile(r"id|(code|codigo)?(station|site|estacion)|messstelle|stazione|pegelname")
+QUANTITY = re.compile(
+    r"(param(eter|etre)?|parm|variable|quantity|element|characteristic|stat(istic)?|grandeur)"
+    r"(id|cd|code|name|hydro(elab)?)?"
+)
+TEXT = r"[^-+.,\d\seE]"
 GAUGE = re.compile(r"0\d{7,}")
 # Signatures of the flow record, test period included, would give a model its answers.
 FLOW_SIGNATURE = re.compile(
@@ -20,28 +29,73 @@ FLOW_SIGNATURE = re.compile(
 
 
 def take_series(cells: Cells, times: pd.Series | None, options: ReadOptions) -> pd.Series | None:
-    """Remove the column that names each row's series from ``cells`` and return it as text."""
-    frame = cells.frame
-    if options.series is not None:
-        found = (
-            []
-            if normalize_name(options.series) == "none"
-            else [find_column(frame.columns, options.series)]
-        )
-    else:
-        found = [
-            name for name in frame.columns if times is not None and names_series(frame[name], times)
-        ]
-        found.sort(key=lambda name: -frame[name].nunique())
-    if not found:
+    """Remove the columns that tell the series apart from ``cells``, and return each row's series.
+
+    Its name is the gauge, followed by the codes of the quantity if the table holds several.
+    """
+    frame, told = cells.frame, options.series
+    if told is not None and normalize_name(told) == "none":
         return None
-    labels = as_text(frame[found[0]])
-    if labels.isna().any():
-        raise ValueError(
-            f"{place(labels, labels.isna())}; name the series on every row, or set series=none"
-        )
-    cells.frame = frame.drop(columns=found)
-    return labels
+    gauges = [] if told is None else [find_column(frame.columns, told)]
+    codes: list[str] = []
+    if times is not None:
+        gauges = gauges or [name for name in frame.columns if names_series(frame[name], times)]
+        codes = [name for name in find_codes(frame, QUANTITY, times) if name not in gauges]
+        others = find_codes(frame, OTHER_NAME, times)
+        if not gauges and (options.gauges or varies(frame[[*others, *codes]])):
+            gauges = others
+    key = sorted(gauges, key=lambda name: -frame[name].nunique())[:1]
+    if key and frame[key[0]].hasnans:
+        unnamed = place(frame[key[0]], frame[key[0]].isna())
+        raise ValueError(f"{unnamed}; name the series on every row, or set series=none")
+    cells.unordered = bool(codes)  # As a database serves them.
+    if codes and (varies(frame[codes]) or asks_for_quantity(options.gauges, frame[key])):
+        key += codes
+    if times is not None and options.duplicates is None and told is None:
+        key += telling_text(frame, key, times)
+    if not key:
+        return None
+    cells.frame = frame.drop(columns=[*gauges, *codes, *key])
+    return reduce(lambda a, b: a + "_" + b, (as_text(frame[name]) for name in key))
+
+
+def varies(frame: pd.DataFrame) -> bool:
+    """Whether any column holds more than one value."""
+    return bool((frame.nunique() > 1).any())
+
+
+def asks_for_quantity(asked: list[str] | None, gauges: pd.DataFrame) -> bool:
+    """Whether a series is asked for by the name that it has in a table of several quantities."""
+    prefixes = tuple(f"{gauge}_" for name in gauges for gauge in as_text(gauges[name]).unique())
+    return any(name.startswith(prefixes or "") for name in asked or [])
+
+
+def find_codes(frame: pd.DataFrame, pattern: re.Pattern[str], times: pd.Series) -> list[str]:
+    """The columns with such a name that hold a few labels, and not measurements or row numbers."""
+    found = []
+    for name in frame.columns:
+        if not pattern.fullmatch(normalize_name(name)) or (column := frame[name]).hasnans:
+            continue
+        labels = as_text(column.drop_duplicates())
+        in_blocks = column.ne(column.shift()).sum() == len(labels) and pattern is QUANTITY
+        whole = labels.str.isdecimal().all() and (in_blocks or not times.is_unique)
+        if (whole or labels.str.contains(TEXT).all()) and len(labels) <= max(len(column) / 2, 1):
+            found.append(name)
+    return found
+
+
+def telling_text(frame: pd.DataFrame, key: list[str], times: pd.Series) -> list[str]:
+    """A column of text, whatever its name, that tells apart many rows with the same time."""
+
+    def repeats(names: list[str]) -> float:
+        return frame[names].assign(**{"": times}).duplicated().mean()
+
+    texts = [name for name in frame.select_dtypes(["str", "category"]) if name not in key]
+    if not texts or times.is_unique or repeats(key) <= 0.25:
+        return []
+    few = [name for name in texts if frame[name].nunique() <= len(frame) / 3]
+    few = [name for name in few if as_text(frame[name]).str.contains(TEXT, na=False).all()]
+    return [name for name in few if not FLAG_NAME.search(name) and not repeats([*key, name])][:1]
 
 
 def names_series(column: pd.Series, times: pd.Series) -> bool:
@@ -76,7 +130,11 @@ def static_attributes(frame: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
     """The columns that differ between series and never change within one, by series."""
     groups = frame.select_dtypes("number").groupby(labels, sort=False)
     low, high = groups.min(), groups.max()
-    fixed = ((low == high) | low.isna()).all() & (low.nunique() > 1) & (groups.count().max() > 2)
+    fixed = (
+        ((low == high) | low.isna()).all()
+        & (low.nunique(dropna=False) > 1)
+        & (groups.count().max() > 2)
+    )
     return low.loc[:, fixed & (fixed.sum() < len(fixed))]
 
 

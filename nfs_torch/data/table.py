@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+# The number that the USGS puts before a quantity's code, as in 149045_00060, differs between sites.
+SENSOR = r"^\d+_(?=\d{5}(?:_|$))"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -73,6 +76,7 @@ class Cells:
     decimal: str = "."
     named: bool = True
     counted: bool = False
+    unordered: bool = False
     shown: dict[str, Any] = field(default_factory=dict)
 
 
@@ -95,6 +99,15 @@ def split_unit(name: str) -> tuple[str, str]:
     return (found[1], found[2]) if found else (name, "")
 
 
+def merged_units(parts: Iterable[dict[str, str]]) -> dict[str, str]:
+    """The units of the columns of several tables, which must agree."""
+    units: dict[str, str] = {}
+    for column, unit in (item for part in parts for item in part.items()):
+        if units.setdefault(column, unit) != unit:
+            raise ValueError(f"{column!r} is in {units[column]} in one table and {unit} in another")
+    return units
+
+
 def find_column(table: Table | Iterable[str], name: str) -> str:
     """The column that a user means by ``name``.
 
@@ -108,9 +121,8 @@ def find_column(table: Table | Iterable[str], name: str) -> str:
     if name in columns:
         return name
     found = [c for c in columns if normalize_name(c) == normalize_name(name)]
-    found = found or [
-        c for c in columns if normalize_name(split_unit(str(c))[0]) == normalize_name(name)
-    ]
+    bare = {c: re.sub(SENSOR, "", split_unit(str(c))[0]) for c in columns if not found}
+    found = found or [c for c in bare if normalize_name(bare[c]) == normalize_name(name)]
     if len(found) > 1:
         raise ValueError(f"{name!r} could mean any of the columns {listed(found)}")
     if not found:

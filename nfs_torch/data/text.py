@@ -5,19 +5,38 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
-from nfs_torch.data.layout import COMMENT, find_layout, find_separator
+from nfs_torch.data.layout import (
+    COMMENT,
+    FIXED_DATE,
+    Layout,
+    find_layout,
+    find_separator,
+    has_fixed_width_dates,
+    is_units,
+    is_value,
+)
 from nfs_torch.data.numbers import BLANKS
-from nfs_torch.data.options import MAX_CELLS, ReadOptions, check_size
-from nfs_torch.data.series import GAUGE, SERIES_NAME
-from nfs_torch.data.table import Cells, find_column, listed, normalize_name, split_unit
-from nfs_torch.data.times import TIME_NAME, is_counter
-from nfs_torch.data.trim import check_short_lines, trim
+from nfs_torch.data.options import MAX_CELLS, MAX_HEADERS, ReadOptions, check_size
+from nfs_torch.data.series import GAUGE, QUANTITY, SERIES_NAME
+from nfs_torch.data.table import (
+    SENSOR,
+    Cells,
+    find_column,
+    merged_units,
+    normalize_name,
+    split_unit,
+)
+from nfs_torch.data.times import PARTS, TIME_NAME, is_counter
+from nfs_torch.data.trim import REPEAT, check_short_lines, trim, without_repeated_flags
 
+DATA_LINE = re.compile(r"[^A-Za-z]{3}|.*\d{4}-\d\d-\d\d[,;\t]")
 HEAD_LINES = 100
 SPARE = 8  # Columns for separators that trail a line below the head.
 
@@ -25,62 +44,143 @@ SPARE = 8  # Columns for separators that trail a line below the head.
 def text_cells(data: bytes, options: ReadOptions, separator: str | None) -> Cells:
     """Find the table in delimited UTF-8 text and parse it."""
     if b"\0" in data:
-        raise ValueError("the file holds NUL characters; if it is text, set encoding=utf-16")
-    head = read_head(data, HEAD_LINES + (options.header or 0))
-    lines = [line.rstrip("\r\n") for line in head]
-    separator = separator or find_separator(lines, options.decimal)
+        raise ValueError("the file holds NUL characters; if it is text, set encoding=utf-16-le")
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    head = read_head(data, options.header or 0)
+    if has_fixed_width_dates(head):
+        data = spell_out_dates(data, head)
+        head = read_head(data, options.header or 0)
+    separator = separator or find_separator(head, options.decimal)
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
-    if len(separator.encode()) != 1:
+    if len(separator.encode()) != 1 or separator in '"\r\n':
         raise ValueError(f"separator={separator!r} is not one ASCII character, 'tab' or 'space'")
-    rows = split_rows(lines, separator)
+    rows = split_rows(head, separator)
     width = max(map(len, rows), default=0)
     check_size(data.count(b"\n") if len(data) * width > MAX_CELLS else 1, width)
     layout = find_layout(rows, None if options.header is None else options.header - 1)
 
-    width = max(len(row) for row in [layout.names, *rows[layout.start :]])
-    given = layout.names + [""] * (width + SPARE - len(layout.names))
-    names = name_columns(given)
-    first = next(iter(rows[layout.start :]), [])
-    decimal = options.decimal or ("," if has_decimal_comma(data, separator) else ".")
-    start = len("".join(head[: layout.start]).encode())
+    start = sum(len(line.encode()) + 1 for line in head[: layout.start])
     if data.find(b"#", start) >= 0:
-        data = data[:start] + re.sub(rf"([\r\n]){COMMENT}[^\r\n]*".encode(), rb"\1", data[start:])
+        data = data[:start] + re.sub(rf"\n{COMMENT}.*".encode(), b"\n", data[start:])
+    decimal = options.decimal or ("," if has_decimal_comma(data, separator) else ".")
+    parts = [
+        block_cells(block, options, separator, decimal)
+        for block in blocks(data, start, head, layout, separator)
+    ]
+    cells = parts[0] if len(parts) == 1 else stacked(parts)
+    top = [head[i] for i, row in enumerate(rows[: layout.start]) if any(row)]
+    skipped = sum(not re.match(COMMENT, line) for line in top) - cells.named - bool(layout.units)
+    if skipped > 0:
+        cells.notes.insert(0, f"Skipped {skipped} line(s) of text above the data.")
+    return cells
+
+
+def read_head(data: bytes, skipped: int = 0) -> list[str]:
+    """The first lines, down to ``HEAD_LINES`` that begin as data do, or five times as many."""
+    head, room = [], 5 * (HEAD_LINES + skipped)
+    for raw in io.BytesIO(data):
+        head.append(line := raw.decode().removesuffix("\n"))
+        if line.strip() and not re.match(COMMENT, line):
+            room -= 5 if DATA_LINE.match(line) else 1
+        if room < 0:
+            break
+    return head
+
+
+def spell_out_dates(data: bytes, head: list[str]) -> bytes:
+    """Turn ``2011 110`` into ``20110110``, or into three cells if the header names them."""
+    named = any(re.match(rf"(?i)[# ]*({PARTS['year']}) +\w+ +\w", line) for line in head)
+    return re.sub(
+        rf"(?m)^{FIXED_DATE}".encode(),
+        rb"\1 \2 \3" if named else lambda found: b"".join(found.groups()).replace(b" ", b"0"),
+        data,
+    )
+
+
+@dataclass
+class Block:
+    """The lines under one header, which begin at byte ``start`` of ``data``, after ``skipped``."""
+
+    data: bytes
+    start: int
+    skipped: int
+    head: list[str]
+    names: list[str]
+    units: list[str]
+
+
+def blocks(
+    data: bytes, start: int, head: list[str], layout: Layout, separator: str
+) -> Iterator[Block]:
+    """Cut the data at each line that begins as the header does, as in a file of several sites."""
+    block = Block(data, start, layout.start, head[layout.start :], layout.names, layout.units)
+    header = "" if layout.header is None else head[layout.header]
+    edge = re.escape(separator.replace(" ", " \t"))
+    first = re.match(rf"[{edge}]*[^{edge}\d#][^{edge}]*[{edge}]", header)
+    if not first or data.find(mark := f"\n{first[0]}".encode(), start) < 0:
+        yield block
+        return
+    repeats = {line.encode() for line in head[layout.header : layout.start]}
+    lines = [b"" if line in repeats else line for line in data[start:].split(b"\n")]
+    cuts = [i for i, line in enumerate(lines) if line.startswith(mark[1:])]
+    rows = {i: split_rows([lines[i].decode()], separator)[0] for i in cuts}
+    cuts = [i for i in cuts if not any(map(is_value, rows[i]))]
+    if len(cuts) > MAX_HEADERS:
+        raise ValueError(f"{len(cuts):,} headers are past the limit of {MAX_HEADERS:,}")
+    for cut, end in pairwise([-1, *cuts, len(lines)]):
+        names, units = (block.names, block.units) if cut < 0 else (rows[cut], [])
+        below = split_rows([lines[cut + 1].decode()], separator)[0] if -1 < cut < end - 1 else []
+        if is_units(below) and not any(map(is_value, below)):
+            cut, units = cut + 1, below
+        body = b"\n".join(lines[cut + 1 : end])
+        if cut < 0 or body.strip():
+            yield Block(body, 0, layout.start + cut + 1, read_head(body), names, units)
+
+
+def block_cells(block: Block, options: ReadOptions, separator: str, decimal: str) -> Cells:
+    """Parse the lines under one header."""
+    data, start, skipped = block.data, block.start, block.skipped
+    rows = split_rows([line for line in block.head if not re.match(COMMENT, line)], separator)
+    width = max([1, *map(len, [block.names, *rows])])
+    check_size(1, width)
+    given = block.names + [""] * (width + SPARE - len(block.names))
+    names = name_columns(given)
     dialect = {
         "sep": r"\s+" if separator == " " else separator,
         "decimal": decimal,
-        "dtype": dict.fromkeys(labels(names[:width], first, options), "str"),
+        "dtype": dict.fromkeys(labels(names[:width], next(filter(any, rows), []), options), "str"),
     }
-    padded = any(f'{separator} "' in line for line in lines)
+    padded = any(f'{separator} "' in line for line in block.head)
     frame = None if padded else parse_tidy(data, start, names=names[:width], **dialect)
     if frame is None:
-        frame = parse_untidy(data, start, layout.start, names=names, **dialect)
+        frame = parse_untidy(data, start, skipped, names=names, **dialect)
     check_size(*frame.shape)
-    frame.index = pd.RangeIndex(layout.start + 1, layout.start + 1 + len(frame), name="line")
+    frame.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(frame), name="line")
 
-    units = {name: unit for name, unit in zip(names, layout.units, strict=False) if unit}
-    units = {name: unit for name, unit in units.items() if not re.fullmatch(r"\d+[sdn]|-", unit)}
-    cells = Cells(frame, stated_units(names) | units, [], decimal, layout.header is not None)
-    top = [lines[i] for i, row in enumerate(rows[: layout.start]) if any(row)]
-    skipped = sum(not re.match(COMMENT, line) for line in top) - cells.named - bool(layout.units)
-    if skipped > 0:
-        cells.notes.append(f"Skipped {skipped} line(s) of text above the data.")
-    trim(cells, given, len(layout.names) or width)
-    check_short_lines(cells, data, separator)
+    units = {name: unit.strip("()[]") for name, unit in zip(names, block.units, strict=False)}
+    units = {name: unit for name, unit in units.items() if not re.fullmatch(r"\d+[sdn]|-?", unit)}
+    cells = Cells(frame, stated_units(names) | units, [], decimal, bool(block.names))
+    trim(cells, given, len(block.names) or width)
+    check_short_lines(cells, data, start, skipped, separator)
+    cells.frame = without_repeated_flags(cells.frame, cells.notes)
     unnamed = cells.named and not given[0] and names[0] in cells.frame
     if unnamed and is_counter(cells.frame[names[0]]):
         del cells.frame[names[0]]  # The row numbers that pandas and R write.
     return cells
 
 
-def read_head(data: bytes, count: int) -> list[str]:
-    """The first lines, with their line ends, down to ``count`` that are not empty or comments."""
-    head: list[str] = []
-    for line in io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""):
-        head.append(line)
-        count -= bool(line.strip()) and not re.match(COMMENT, line)
-        if count < 0:
-            break
-    return head
+def stacked(parts: list[Cells]) -> Cells:
+    """One table of all blocks, in which a quantity has the same name at every USGS site."""
+    frames = []
+    for part in parts:
+        shared = part.frame.columns.str.replace(SENSOR, "", regex=True)
+        names = shared.where(~shared.duplicated(keep=False), part.frame.columns)
+        frames.append(part.frame.set_axis(names, axis=1))
+    check_size(sum(map(len, frames)), len({name for frame in frames for name in frame}))
+    units = merged_units(part.units for part in parts)
+    notes = [note for part in parts for note in part.notes]
+    return replace(parts[0], frame=pd.concat(frames), units=units, notes=notes)
 
 
 def labels(names: list[str], first: list[str], options: ReadOptions) -> list[str]:
@@ -89,6 +189,7 @@ def labels(names: list[str], first: list[str], options: ReadOptions) -> list[str
         name
         for name, cell in zip(names, first, strict=False)
         if SERIES_NAME.fullmatch(normalize_name(name))
+        or (QUANTITY.fullmatch(normalize_name(name)) and re.fullmatch(r"0\d+", cell))
         or GAUGE.fullmatch(cell)
         or (
             re.fullmatch(r"0\d+|\d+\.\d+", cell)
@@ -157,13 +258,13 @@ def has_decimal_comma(data: bytes, separator: str) -> bool:
     return bool(found)
 
 
-def name_columns(given: Iterable[object]) -> list[str]:
-    """Tidy the names, call an unnamed column ``x1``, ``x2``, ... and refuse a repeated name."""
-    names = [re.sub(r"^'(?=[-+=@])", "", " ".join(str(name).split())) for name in given]
-    if twice := [name for name, n in Counter(names).items() if name and n > 1]:
-        raise ValueError(f"more than one column is named {listed(twice)}; rename one")
+def name_columns(given: Iterable[str]) -> list[str]:
+    """Tidy the names, call an unnamed column ``x1``, ``x2``, ... and mark a repeated name."""
+    names = [re.sub(r"^'(?=[-+=@])", "", " ".join(name.split())) for name in given]
+    counts = Counter(names)
+    names = [f"{n}{REPEAT}{i}" if n and counts[n] > 1 else n for i, n in enumerate(names, 1)]
     return [
-        name or (f"x{i}" if f"x{i}" not in names else f"unnamed {i}")
+        name or (f"x{i}" if f"x{i}" not in counts else f"unnamed {i}")
         for i, name in enumerate(names, 1)
     ]
 

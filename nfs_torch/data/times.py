@@ -1,6 +1,7 @@
 """Finding the columns that hold the time."""
 
 import re
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -14,18 +15,19 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     r"(\d{1,4}([-/.]) ?\d{1,2}\2 ?\d{1,4}|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}"
     r"|(18|19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d(\d\d){0,2})?"
-    rf"|(\d{{1,4}}\.?[-/ ]?)?{_MONTH}[-/ ,]*\d{{1,4}}([-/ ,]+\d{{2,4}})?)($|[ T,])",
+    rf"|(\d{{1,4}}\.?[-/ ]?)?{_MONTH}[-/ ,]*\d{{1,4}}([-/ ,]+\d{{2,4}})?)"
+    r'($|[ T,;|\t"]|[-/_]\d\d:?\d\d)',
     re.IGNORECASE,
 )
 TIME_NAME = re.compile(r"(.*[\W_])?(date|time|date.?time|timestamp|datum|fecha)([\W_].*)?", re.I)
 CLOCK = re.compile(r"\d\d?:\d\d")
 ODD_DATE = re.compile(r"(?![-+]?[\d.,]+([eE].*)?$).*\b(18|19|20)\d\d\b")
 PARTS = {
-    "year": "year|yr|yyyy|yy|jahr|annee|ano",
-    "month": "month|mnth|mon|mo|monat|mois|mes",
-    "day": "day|dy|dd|tag|jour|dia",
+    "year": "year|yr|yyyy|yy|jahr|annee|ano|agno|anio|anno|jaar",
+    "month": "month|mnth|mon|mo|monat|mois|mes|mese|maand",
+    "day": "day|dy|dd|tag|jour|dia|giorno|dag",
     "doy": "doy|dayofyear|yday|jday|julianday",
-    "hour": "hour|hr|hh|stunde|heure|hora",
+    "hour": "hour|hr|hh|stunde|heure|hora|ora|uur",
     "minute": "minute",
 }
 # The zones of a USGS file's tz_cd column. Elsewhere these letters can mean other zones.
@@ -38,7 +40,7 @@ def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
     if normalize_name(options.time) == "none" and options.time is not None:
         return None
     if options.time is None:
-        names = find_time(cells, options)
+        names, frame = find_time(cells, options), cells.frame
     else:
         names = find_columns(frame.columns, [options.time])
     if not names:
@@ -78,7 +80,9 @@ def take_times(cells: Cells, options: ReadOptions) -> pd.Series | None:
     if "tz_cd" in frame and (timed or clocks):
         zones = {f"{z}{s}T": h + (s == "D") for (z, h), s in product(US_ZONES.items(), "SD")}
         offsets = {zone: f"{hours:+03d}" for zone, hours in zones.items()}
-        text = (as_text(text) + frame["tz_cd"].replace(offsets).fillna("")).rename(names[0])
+        text = (as_text(text) + as_text(frame["tz_cd"]).replace(offsets).fillna("")).rename(
+            names[0]
+        )
         names = [*names, "tz_cd"]
     cells.frame = frame.drop(columns=names)
     return parse_times(text, date_format, cells)
@@ -89,9 +93,12 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
     frame = cells.frame
     found = [name for name in frame.columns if looks_like(frame[name], DATE)]
     if len(found) > 1:
-        found = [
-            name for name in found if normalize_name(name) in {"date", "time", "datetime"}
-        ] or found
+        # A date that never changes, such as that of the export, is not the time of the rows.
+        counts = {name: frame[name].nunique() for name in found}
+        found = [name for name in found if counts[name] > 1] or found
+        cells.frame = frame = frame.drop(columns=list(counts.keys() - found))
+        named = [name for name in found if normalize_name(name) in {"date", "time", "datetime"}]
+        found = named or [name for name in found if 2 * counts[name] > max(counts.values())]
     if len(found) > 1 and found[0] == frame.columns[0] and frame[found[0]].dtype.kind == "M":
         return found[:1]  # A data frame's index.
     if len(found) > 1:
@@ -101,9 +108,9 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
     parts = name_parts(frame)
     if "year" in parts and ("month" in parts or "doy" in parts):
         return list(parts.values())
-    if (found := unnamed_parts(frame)) or not cells.named:
+    if found := unnamed_parts(frame):
         return found
-    for name in frame.columns:
+    for name in frame.columns if cells.named else ():
         key = normalize_name(split_unit(name)[0])
         # Dates that cannot be read must be refused, not taken for categories.
         odd = frame[name].dtype == "str" and looks_like(frame[name], ODD_DATE)
@@ -122,9 +129,14 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
                     f"{place(frame[name].iloc[1:], uneven)}, which breaks the even count; add the "
                     "missing rows with empty cells, or set time=none if these are not times"
                 )
-    if options.date_format:
-        raise ValueError("no column is named like a date; name it with time=...")
-    return []
+    if not options.date_format:
+        return []
+    # Any number fits a count of days or seconds, so only a first column without a name is tried.
+    for name in frame.columns[: 20 if "%" in options.date_format else int(not cells.named)]:
+        with suppress(ValueError):
+            parse_times(frame[name].iloc[:3], options.date_format, Cells(frame))
+            return [name]
+    raise ValueError(f"no column fits date_format={options.date_format}; name one with time=...")
 
 
 def name_parts(frame: pd.DataFrame) -> dict[str, str]:
@@ -141,13 +153,14 @@ def name_parts(frame: pd.DataFrame) -> dict[str, str]:
 
 def unnamed_parts(frame: pd.DataFrame) -> list[str]:
     """The year, month, day and so on among the first columns, by their values alone."""
-    head = frame.iloc[:1000, :6].apply(pd.to_numeric, errors="coerce")
-    if len(head) <= 12 or not ((head >= 1800) & (head <= 2200)).all().any():  # no year
+    head = frame.iloc[:1000, :12].apply(pd.to_numeric, errors="coerce")
+    years = ((head >= 1800) & (head <= 2200)).all().to_numpy()
+    if len(head) <= 12 or not years.any():
         return []
     orders = [0, 1], [0, 1, 2], [2, 1, 0], [2, 0, 1], [0, 1, 2, 3], [0, 1, 2, 3, 4]
-    for first, order in product((0, 1), orders):
+    for first, order in product(range(8), orders):
         n = len(order)
-        if first + n > head.shape[1]:
+        if first + n > head.shape[1] or not years[first + order[0]]:
             continue
         parts = head.iloc[:, np.add(first, order)]
         within = (parts >= [1800, 1, 1, 0, 0][:n]) & (parts <= [2200, 12, 31, 24, 59][:n])

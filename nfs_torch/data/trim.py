@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from nfs_torch.data.layout import is_value
-from nfs_torch.data.table import Cells
+from nfs_torch.data.numbers import FLAG_NAME
+from nfs_torch.data.table import Cells, listed
 from nfs_torch.data.times import DATE
 
 FOOTER_LINES = 100
+REPEAT = "\n"  # Parts a repeated name from its position; no tidied name holds it.
 SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|mittel(wert)?|moyenne|median|"
     r"(min|max)(imum)?|st(andard|d)?[. ]*dev(iation)?|std)( [\d(\[].*|\W*)",
@@ -18,7 +20,7 @@ SUMMARY = re.compile(
 
 
 def trim(cells: Cells, given: list[str], width: int) -> None:
-    """Drop empty rows, repeats of the header and a footer, and refuse rows that do not fit."""
+    """Drop empty rows, a footer and stray flags, and refuse rows that do not fit."""
     frame = cells.frame
     empty = frame.isna()
     unused = [c for c, name in zip(frame, given, strict=False) if not name and empty[c].all()]
@@ -27,9 +29,6 @@ def trim(cells: Cells, given: list[str], width: int) -> None:
         frame = frame[~blank] if blank.any() else frame
     else:
         frame = frame.loc[: frame.last_valid_index()]
-    words = frame.select_dtypes(["str", "object"])
-    if cells.named and words.shape[1] > 1:
-        frame = frame[~words.eq(words.columns).iloc[:, -2:].all(axis=1)]
     end = len(frame)
     while end > max(1, len(frame) - FOOTER_LINES) and is_footer(frame, end - 1):
         end -= 1
@@ -38,12 +37,44 @@ def trim(cells: Cells, given: list[str], width: int) -> None:
     frame = frame.iloc[:end]
 
     for name in frame.columns.intersection(list(cells.frame.columns[width:])):
-        if frame[name].notna().any():
+        extra = frame[name].dropna()
+        last = frame.get(cells.frame.columns[width - 1], extra)
+        # A decimal comma pushes a number into the column of flags, and the flag out of it.
+        pushed = holds_numbers(last[extra.index]) and not holds_numbers(last.drop(extra.index))
+        if holds_numbers(extra) or (pushed and len(extra) < len(last)):
+            lines = extra.index[extra.astype("str").str.strip().map(is_value).to_numpy(bool)]
             raise ValueError(
-                f"line {frame[name].dropna().index[0]} has more cells than the {width} columns; "
+                f"line {[*lines, extra.index[0]][0]} has more cells than the {width} columns; "
                 "mend it, or set separator=... or header=..."
             )
+        if len(extra):
+            cells.notes.append(
+                f"Left out text beyond the last column, as on line {extra.index[0]}."
+            )
+        frame = frame.drop(columns=name)
     cells.frame = frame
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether any cell of a column is a number or a date."""
+    if column.dtype.kind in "fiuM":
+        return bool(column.count())
+    return any(is_value(str(cell).strip()) for cell in column.dropna().unique())
+
+
+def without_repeated_flags(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Leave out flags and text that share a name, and refuse columns of numbers that do."""
+    repeats = {name: name.partition(REPEAT)[0] for name in frame.columns if REPEAT in name}
+    if not repeats:
+        return frame
+    flags = [
+        c for c, name in repeats.items() if FLAG_NAME.search(name) or not holds_numbers(frame[c])
+    ]
+    frame = frame.drop(columns=flags).rename(columns=repeats)
+    if len(twice := frame.columns[frame.columns.duplicated()].unique()):
+        raise ValueError(f"more than one column is named {listed(twice)}; rename one")
+    notes.append(f"Left out the repeated columns {listed(dict.fromkeys(map(repeats.get, flags)))}.")
+    return frame
 
 
 def without_totals(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -61,16 +92,23 @@ def without_totals(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     return frame.iloc[:end].set_axis(index[:end].infer_objects()), [note]
 
 
-def check_short_lines(cells: Cells, data: bytes, separator: str) -> None:
-    """Report a line that ends early. Between spaces it is refused: any cell could be the gap."""
-    rows, width = cells.frame.shape
+def check_short_lines(cells: Cells, data: bytes, start: int, skipped: int, separator: str) -> None:
+    """Report a line that lacks a number. Between spaces it is refused: any could be the gap."""
+    frame = cells.frame
+    rows, width = frame.shape
+    while (
+        width > 1
+        and frame.iloc[:, width - 1].hasnans
+        and not holds_numbers(frame.iloc[:, width - 1])
+    ):
+        width -= 1  # Flags stand on a few lines only.
     mark = None if separator == " " else separator.encode()
-    suspects = cells.frame.index[cells.frame.iloc[:, -1:].isna().any(axis=1)]
-    if len(suspects) == 0 or (mark and data.count(mark) >= (width - 1) * (rows + 1)):
+    suspects = frame.index[frame.iloc[:, width - 1 : width].isna().any(axis=1)]
+    if len(suspects) == 0 or (mark and data.count(mark, start) >= (frame.shape[1] - 1) * rows):
         return
-    lines = data.splitlines()
+    lines = data[start:].split(b"\n")
     for line in suspects:
-        if 0 < len(lines[line - 1].split(mark)) < width:
+        if 0 < len(lines[line - skipped - 1].split(mark)) < width:
             if separator == " ":
                 raise ValueError(
                     f"line {line} has fewer cells than the {width} columns, and spaces do not "

@@ -1,6 +1,7 @@
 """Built-in records, long tables, and the folders of CAMELS-US and Caravan."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -70,16 +71,19 @@ def test_water_levels_in_a_column_called_gauge_are_numbers(read):
     assert read("date,gauge\n2020-01-01,105\n2020-01-02,98\n").frame["gauge"].tolist() == [105, 98]
 
 
-def test_camels(save, tmp_path):
+@pytest.mark.parametrize("data", ["", "basin_dataset_public/", "basin_ts/basin_dataset_public/"])
+@pytest.mark.parametrize("folder", ["", "camels_attributes_v2.0/"])
+def test_camels(save, tmp_path, data, folder):
     weather = " 44.8\n 133\n 86400000\nYear Mnth Day Hr prcp(mm/day)\n"
     weather += "".join(f"2000 01 0{day} 12\t{day}.50\n" for day in (1, 2, 3))
-    save(weather, "basin_mean_forcing/daymet/01/01022500_lump_cida_forcing_leap.txt")
+    save(weather, f"{data}basin_mean_forcing/daymet/01/01022500_lump_cida_forcing_leap.txt")
     flow = "01022500 2000 01 01   100.00 A:e\n01022500 2000 01 02  -999.00 M\n"
-    save(flow, "usgs_streamflow/01/01022500_streamflow_qc.txt")
-    save("gauge_id;elev_mean\n01022500;92.5\n", "camels_attributes_v2.0/camels_topo.txt")
-    save("gauge_id;high_q_dur\n01022500;2.2\n", "camels_attributes_v2.0/camels_hydro.txt")
+    save(flow, f"{data}usgs_streamflow/01/01022500_streamflow_qc.txt")
+    save("gauge_id;elev_mean\n01022500;92.5\n", f"{folder}camels_topo.txt")
+    save("gauge_id;high_q_dur\n01022500;2.2\n", f"{folder}camels_hydro.txt")
     table = read_table(tmp_path)
     assert (table.name, table.target, table.attributes) == ("01022500", "Q", {"elev_mean": 92.5})
+    assert read_table(tmp_path / data).attributes == table.attributes
     # On 86.4 km², 1 m³/s is 1 mm/day.
     assert_allclose(table.frame, [[1.5, 2.8316847], [2.5, np.nan], [3.5, np.nan]])
     with pytest.raises(ValueError, match=r"forcing=\.\.\. has 'daymet'"):
@@ -95,6 +99,29 @@ def test_caravan(save, tmp_path):
     save(atlas, "attributes/x/attributes_hydroatlas_x.csv")
     assert [table.name for table in read_tables(tmp_path)] == ["x_1", "x_2"]
     assert read_table(tmp_path, gauges=["x_2"]).attributes == {"ele_mt_sav": 500}
+
+
+def test_caravans_netcdf_reads_as_its_csv(save, tmp_path):
+    xarray = pytest.importorskip("xarray")
+    text = "date,rain,streamflow\n2000-01-01,0.1,\n2000-01-02,12.34,2.7\n2000-01-03,0,0.03\n"
+    path = save(text, "a/timeseries/csv/x/x_1.csv")
+    frame = pd.read_csv(path, index_col="date", parse_dates=True).astype("float32")
+    path = save("not netCDF", "b/timeseries/netcdf/x/x_1.nc")
+    with pytest.raises(ValueError, match=r"x_1.nc: .*damaged"):
+        read_table(tmp_path / "b")
+    xarray.Dataset.from_dataframe(frame).to_netcdf(path, engine="h5netcdf")
+    expected, table = read_table(tmp_path / "a"), read_table(tmp_path / "b")
+    pd.testing.assert_frame_equal(table.frame, expected.frame, check_exact=True)
+    assert (table.name, table.target, table.step) == ("x_1", "streamflow", "D")
+
+
+@pytest.mark.parametrize("gap", ["", "-999", "unknown"])
+@pytest.mark.parametrize("areas", [[10], [10, 30]])
+def test_an_attribute_that_one_station_lacks_reaches_the_others(save, gap, areas):
+    rows = [f"2020-01-0{d},s{k},{a},{d}\n" for k, a in enumerate([gap, *areas]) for d in (1, 2, 3)]
+    tables = read_tables(save("date,station,area,Q\n" + "".join(rows)))
+    assert [table.attributes for table in tables] == [{}, *({"area": area} for area in areas)]
+    assert "Kept as attributes" in tables[0].notes[-1]
 
 
 def test_real_camels_flow_matches_the_depths_that_camels_published(reference):

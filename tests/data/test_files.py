@@ -144,12 +144,19 @@ def test_gauge_numbers_can_name_columns(read):
     assert list(read("date,01022500,01031500\n" + ROWS).frame) == ["01022500", "01031500"]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_other_encodings_are_asked_for(save, encoding):
-    path = save(CLEAN.replace("flow", "débit"), encoding=encoding)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["flow", "débit", "Abfluß (m³/s)", "T °C", "µS/cm", "año"])
+def test_text_from_windows_needs_no_option(save, encoding, name):
+    table = read_table(save(GERMAN.replace("flow", name), encoding=encoding))
+    pd.testing.assert_frame_equal(table.frame, EXPECTED.rename(columns={"flow": name}))
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("cp1250", "šťáva"), ("utf-16-le", "flow")])
+def test_other_encodings_are_asked_for(save, encoding, name):
+    path = save(CLEAN.replace("flow", name), encoding=encoding)
     with pytest.raises(ValueError, match="encoding="):
         read_table(path)
-    assert list(read_table(path, encoding=encoding).frame) == ["rain", "débit"]
+    assert list(read_table(path, encoding=encoding).frame) == ["rain", name]
 
 
 @pytest.mark.parametrize("footer", ["", "Total,,60\n", "```\n"])
