@@ -52,7 +52,9 @@ def decode(data: bytes, encoding: str | None) -> str:
         text = (
             data.decode(encoding)
             if encoding
-            else from_bytes(data, cp_isolation=ENCODINGS, steps=1, chunk_size=1).best()
+            else from_bytes(
+                data, cp_isolation=ENCODINGS, steps=1, chunk_size=1, threshold=100
+            ).best()
         )
     except (UnicodeError, LookupError):
         text = None

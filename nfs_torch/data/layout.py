@@ -92,13 +92,13 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
         return 2 * len(values[i]) > len(filled[i] & valued) and 2 * len(rows[i]) > width
 
     def is_timed(i: int) -> bool:
-        return any(TIME_NAME.search(cell) for cell in rows[i])
+        return any(TIME_NAME.search(cell[:100]) for cell in rows[i])
 
     def is_key(i: int) -> bool:
         """Whether a row above dated data belongs to a block of keys and values."""
         if column is None or any(map(names_time, rows[i][column : column + 1])):
             return False
-        others = [k for k in range(dated[0]) if k != i and len(filled[k]) > 1 and k not in comments]
+        others = [k for k in pairs if k != i]
         return (
             rows[i][0].endswith((":", "="))
             or (bool(others) and bool(values[i]) and 0 in filled[i])
@@ -110,6 +110,7 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
         return not is_units(rows[i]), len({rows[i][j] for j in filled[i]}), is_timed(i), i
 
     end = dated[0] if dated else body[0]
+    pairs = [i for i in range(end) if len(filled[i]) > 1 and i not in comments]
     wide = [i for i in range(end) if 2 * len(filled[i]) >= width and filled[i] and not is_key(i)]
     wordy = [i for i in wide if not values[i] and i not in comments]
     # A title fills one cell, like the header of a file with unnamed dates and one column.

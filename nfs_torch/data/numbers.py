@@ -87,7 +87,7 @@ def parse_column(
         flags |= text.isin(told)
     digits = strip_unit(text[~flags], cells)
     fits = {mark: digits.str.fullmatch(pattern) for mark, pattern in PATTERNS.items()}
-    numbers = fits["."] | fits[","]
+    numbers = (fits["."] | fits[","]) & digits.str.match(r"[-+]?[.,]?\d")
     considered = counts[(text if plain else digits).index].sum()
     meant = numbers | digits.str.fullmatch(_DECORATED)
     if (

@@ -7,7 +7,9 @@ from nfs_torch.data.table import listed
 
 MAX_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
+MAX_PREAMBLE = 20_000  # lines
 MAX_HEADERS = 1_000
+MAX_NAME = 1_000  # characters
 MAX_COLUMNS = 10_000
 MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000

@@ -97,7 +97,7 @@ def prefix_errors(name: str | None) -> Iterator[None]:
     """Start the message of any refusal with the name of its file or series."""
     try:
         yield
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, OverflowError) as error:
         cause = " ".join(str(error).split())
         raise ValueError(f"{name}: {cause}" if name else cause) from None
 
@@ -149,7 +149,7 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
     for label in pick(list(labels.unique()), options.gauges):
         with prefix_errors(f"series {label}" if groups.ngroups > 1 else None):
             rows = pd.DataFrame(groups.get_group(label))
-            tables[label] = table(rows, label, safe_attributes(static.T[label]))
+            tables[label] = table(rows, label, safe_attributes(static.loc[label]))
     return tables
 
 

@@ -112,8 +112,10 @@ def names_series(column: pd.Series, times: pd.Series) -> bool:
 
 def pick(available: list[str], gauges: list[str] | None) -> list[str]:
     """The ``gauges`` asked for, or all. Leading zeros, which spreadsheets lose, are optional."""
+    if not gauges:
+        return list(dict.fromkeys(available))
     picked = []
-    for gauge in gauges or available:
+    for gauge in gauges:
         found = [gauge] if gauge in available else []
         found = found or [
             g

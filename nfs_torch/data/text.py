@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import pandas as pd
@@ -23,12 +23,20 @@ from nfs_torch.data.layout import (
     is_value,
 )
 from nfs_torch.data.numbers import BLANKS
-from nfs_torch.data.options import MAX_CELLS, MAX_HEADERS, ReadOptions, check_size
+from nfs_torch.data.options import (
+    MAX_CELLS,
+    MAX_HEADERS,
+    MAX_NAME,
+    MAX_PREAMBLE,
+    ReadOptions,
+    check_size,
+)
 from nfs_torch.data.series import GAUGE, QUANTITY, SERIES_NAME
 from nfs_torch.data.table import (
     SENSOR,
     Cells,
     find_column,
+    listed,
     merged_units,
     normalize_name,
     split_unit,
@@ -79,7 +87,7 @@ def text_cells(data: bytes, options: ReadOptions, separator: str | None) -> Cell
 def read_head(data: bytes, skipped: int = 0) -> list[str]:
     """The first lines, down to ``HEAD_LINES`` that begin as data do, or five times as many."""
     head, room = [], 5 * (HEAD_LINES + skipped)
-    for raw in io.BytesIO(data):
+    for raw in islice(io.BytesIO(data), MAX_PREAMBLE):
         head.append(line := raw.decode().removesuffix("\n"))
         if line.strip() and not re.match(COMMENT, line):
             room -= 5 if DATA_LINE.match(line) else 1
@@ -261,6 +269,8 @@ def has_decimal_comma(data: bytes, separator: str) -> bool:
 def name_columns(given: Iterable[str]) -> list[str]:
     """Tidy the names, call an unnamed column ``x1``, ``x2``, ... and mark a repeated name."""
     names = [re.sub(r"^'(?=[-+=@])", "", " ".join(name.split())) for name in given]
+    if long := [name for name in names if len(name) > MAX_NAME]:
+        raise ValueError(f"the name {listed(long, 1)} is past the limit of {MAX_NAME:,} characters")
     counts = Counter(names)
     names = [f"{n}{REPEAT}{i}" if n and counts[n] > 1 else n for i, n in enumerate(names, 1)]
     return [
