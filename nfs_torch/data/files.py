@@ -1,6 +1,7 @@
 """Text files, workbooks, Parquet and netCDF files as cells with named columns."""
 
 import math
+from codecs import BOM_UTF8
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -37,33 +38,28 @@ def read_cells(path: Path, options: ReadOptions) -> Cells:
             return text_cells(sheet_text(path, options.sheet).encode(), options, "\t")
     except ImportError as error:
         raise ValueError(f"{suffix} files need another package: {error}".splitlines()[0]) from None
-    return text_cells(
-        decode(path.read_bytes(), options.encoding).encode(), options, options.separator
-    )
+    return text_cells(as_utf8(path.read_bytes(), options.encoding), options, options.separator)
 
 
-def decode(data: bytes, encoding: str | None) -> str:
-    """The text of a file.
+def as_utf8(data: bytes, encoding: str | None) -> bytes:
+    """The text of a file in UTF-8, from the ``encoding`` that the user gave or one of the usual.
 
-    The library is given the least sample to judge by, so it takes the first encoding that fits
-    every byte: a table looks nothing like the prose that it expects.
+    A table looks nothing like the prose that the library expects. Given almost no sample to judge
+    by, it takes the first encoding that fits every byte.
     """
-    try:
-        text = (
-            data.decode(encoding)
-            if encoding
-            else from_bytes(
-                data, cp_isolation=ENCODINGS, steps=1, chunk_size=1, threshold=100
-            ).best()
-        )
-    except (UnicodeError, LookupError):
-        text = None
-    if text is None:
+    found = from_bytes(
+        data,
+        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else ENCODINGS,
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+    ).best()
+    if found is None:
         raise ValueError(
             f"the file is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text; "
             "save it as UTF-8, or set encoding=..., such as cp1250 or utf-16-le"
         )
-    return str(text).removeprefix("\ufeff")
+    return (data if found.encoding == "utf_8" else str(found).encode()).removeprefix(BOM_UTF8)
 
 
 def netcdf_cells(path: Path) -> Cells:

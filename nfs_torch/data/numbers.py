@@ -155,8 +155,9 @@ def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Seri
     told = pd.to_numeric(pd.Series(options.missing or [], dtype="str"), errors="coerce").dropna()
     codes = [] if options.missing == [] else [*GAP_CODES, *told]
     array = values.to_numpy()
-    outside = np.abs(array) >= min((abs(code) for code in codes), default=np.inf) * (1 - 1e-6)
-    gaps = np.abs(array) >= FILL_VALUE
+    sizes = np.abs(array)
+    outside = sizes >= min((abs(code) for code in codes), default=np.inf) * (1 - 1e-6)
+    gaps = sizes >= FILL_VALUE
     # In float32, which is how many files were written, -999.9 is not quite -999.9.
     gaps[outside & ~gaps] = np.isin(
         array[outside & ~gaps].astype("float32"), np.array(codes, "float32")
@@ -179,7 +180,7 @@ def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Seri
 def suspected_code(values: pd.Series) -> float | None:
     """A number that stands apart from the other values as a code for a gap would, if any does."""
     array = values.to_numpy()
-    rest, suspects = array[~np.isnan(array)], list[float]()
+    rest, suspects = array[~np.isnan(array)] if values.hasnans else array, list[float]()
     least = rest.min(initial=np.inf)
     for end in (np.min, np.max):
         while len(rest) and len(suspects) < 8 and SUSPECT.fullmatch(_digits(extreme := end(rest))):

@@ -53,7 +53,7 @@ def text_cells(data: bytes, options: ReadOptions, separator: str | None) -> Cell
     """Find the table in delimited UTF-8 text and parse it."""
     if b"\0" in data:
         raise ValueError("the file holds NUL characters; if it is text, set encoding=utf-16-le")
-    if b"\r" in data:
+    if re.search(rb"\r[^\n]", data[:100_000]):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     head = read_head(data, options.header or 0)
     if has_fixed_width_dates(head):
@@ -68,9 +68,9 @@ def text_cells(data: bytes, options: ReadOptions, separator: str | None) -> Cell
     check_size(data.count(b"\n") if len(data) * width > MAX_CELLS else 1, width)
     layout = find_layout(rows, None if options.header is None else options.header - 1)
 
-    start = sum(len(line.encode()) + 1 for line in head[: layout.start])
+    start = sum(map(len, islice(io.BytesIO(data), layout.start)))
     if data.find(b"#", start) >= 0:
-        data = data[:start] + re.sub(rf"\n{COMMENT}.*".encode(), b"\n", data[start:])
+        data = data[:start] + re.sub(rf"\n{COMMENT}[^\r\n]*".encode(), b"\n", data[start:])
     decimal = options.decimal or ("," if has_decimal_comma(data, separator) else ".")
     parts = [
         block_cells(block, options, separator, decimal)
@@ -88,7 +88,7 @@ def read_head(data: bytes, skipped: int = 0) -> list[str]:
     """The first lines, down to ``HEAD_LINES`` that begin as data do, or five times as many."""
     head, room = [], 5 * (HEAD_LINES + skipped)
     for raw in islice(io.BytesIO(data), MAX_PREAMBLE):
-        head.append(line := raw.decode().removesuffix("\n"))
+        head.append(line := raw.decode().rstrip("\r\n"))
         if line.strip() and not re.match(COMMENT, line):
             room -= 5 if DATA_LINE.match(line) else 1
         if room < 0:
@@ -125,13 +125,14 @@ def blocks(
     block = Block(data, start, layout.start, head[layout.start :], layout.names, layout.units)
     header = "" if layout.header is None else head[layout.header]
     edge = re.escape(separator.replace(" ", " \t"))
-    first = re.match(rf"[{edge}]*[^{edge}\d#][^{edge}]*[{edge}]", header)
-    if not first or data.find(mark := f"\n{first[0]}".encode(), start) < 0:
+    first = re.match(rf"[{edge}]*([^{edge}\d#])[^{edge}]*[{edge}]", header)
+    # Its first letter is far quicker to look for, and most data hold none.
+    if not first or any(data.find(s.encode(), start) < 0 for s in (first[1], f"\n{first[0]}")):
         yield block
         return
     repeats = {line.encode() for line in head[layout.header : layout.start]}
-    lines = [b"" if line in repeats else line for line in data[start:].split(b"\n")]
-    cuts = [i for i, line in enumerate(lines) if line.startswith(mark[1:])]
+    lines = [b"" if line in repeats else line for line in data[start:].splitlines()]
+    cuts = [i for i, line in enumerate(lines) if line.startswith(first[0].encode())]
     rows = {i: split_rows([lines[i].decode()], separator)[0] for i in cuts}
     cuts = [i for i in cuts if not any(map(is_value, rows[i]))]
     if len(cuts) > MAX_HEADERS:

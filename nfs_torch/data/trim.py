@@ -106,7 +106,7 @@ def check_short_lines(cells: Cells, data: bytes, start: int, skipped: int, separ
     suspects = frame.index[frame.iloc[:, width - 1 : width].isna().any(axis=1)]
     if len(suspects) == 0 or (mark and data.count(mark, start) >= (frame.shape[1] - 1) * rows):
         return
-    lines = data[start:].split(b"\n")
+    lines = data[start:].splitlines()
     for line in suspects:
         if 0 < len(lines[line - skipped - 1].split(mark)) < width:
             if separator == " ":

@@ -151,6 +151,14 @@ def test_text_from_windows_needs_no_option(save, encoding, name):
     pd.testing.assert_frame_equal(table.frame, EXPECTED.rename(columns={"flow": name}))
 
 
+@pytest.mark.parametrize(
+    "encoding", ["latin-1", "latin1", "UTF-8", "utf8", "utf-8-sig", "mac_roman"]
+)
+def test_an_encoding_may_be_spelt_as_in_python(save, encoding):
+    path = save(CLEAN.replace("flow", "débit"), encoding=encoding)
+    assert list(read_table(path, encoding=encoding).frame) == ["rain", "débit"]
+
+
 @pytest.mark.parametrize(("encoding", "name"), [("cp1250", "šťáva"), ("utf-16-le", "flow")])
 def test_other_encodings_are_asked_for(save, encoding, name):
     path = save(CLEAN.replace("flow", name), encoding=encoding)
