@@ -136,7 +136,7 @@ def infer_step(index: pd.DatetimeIndex) -> pd.offsets.BaseOffset:
     """The commonest time between rows, in months or days where the calendar sets it."""
     if len(index) < 2:
         raise IrregularError("one row does not show the time step; set step=... or irregular=true")
-    step = commonest(index[1:] - index[:-1])
+    step = commonest(pd.Index(np.diff(index.to_numpy("datetime64[us]")), copy=False))
     if step < pd.Timedelta(hours=23):
         return to_offset(step)
     local = index.tz_localize(None)  # A day is a day even when the clocks change.

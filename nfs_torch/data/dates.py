@@ -41,6 +41,9 @@ def parse_times(column: pd.Series, date_format: str | None, cells: Cells) -> pd.
         return column.dt.to_timestamp()
     if column.dtype.kind == "M":
         return pd.Series(pd.DatetimeIndex(column).as_unit("us"), column.index, name=column.name)
+    if date_format is None and re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", str(column.iloc[0])):
+        with suppress(ValueError):  # Clean ISO 8601 is the common case, and Arrow is quick at it.
+            return column.astype("str").astype("timestamp[us][pyarrow]").astype("datetime64[us]")
     text = as_text(column)
     if date_format in EPOCHS:
         origin, seconds = EPOCHS[date_format]
@@ -50,10 +53,6 @@ def parse_times(column: pd.Series, date_format: str | None, cells: Cells) -> pd.
         return pd.Timestamp("1970-01-01") + pd.to_timedelta(
             counts.round().astype("int64"), unit="s"
         )
-    if date_format is None and re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text.iloc[0]):
-        with suppress(ValueError):  # Clean ISO 8601 is the common case, and Arrow is quick at it.
-            return text.astype("timestamp[us][pyarrow]").astype("datetime64[us]")
-
     if date_format is None and re.fullmatch(r"\d{8}[-/_ T]\d{2,6}", text.iloc[0]):
         text = text.str.replace(r"[-/_ T]", "", regex=True)
     if date_format and re.search(r"(?<![ T,])%[HI]", date_format):

@@ -112,9 +112,12 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
     end = dated[0] if dated else body[0]
     pairs = [i for i in range(end) if len(filled[i]) > 1 and i not in comments]
     wide = [i for i in range(end) if 2 * len(filled[i]) >= width and filled[i] and not is_key(i)]
-    wordy = [i for i in wide if not values[i] and i not in comments]
+    named = [i for i in wide[-1:] if any(map(names_time, rows[i])) and len(filled[i]) == width]
+    wordy = [i for i in wide if not values[i] and (i not in comments or i in named)]
+    last = max((i for i in numeric if i < end and dated), default=-1)
     # A title fills one cell, like the header of a file with unnamed dates and one column.
     wordy = [i for i in wordy if filled[i] != {0} or width == 1]
+    wordy = [i for i in wordy if i > last] or wordy
     after = wordy[0] if header is None and wordy else (-1 if header is None else header)
     start = end if dated else next((i for i in numeric if i > after and is_data(i)), after + 1)
     above = [i for i in range(start) if filled[i]]
@@ -132,8 +135,10 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
 
     below = [i for i in above if i > header]
     units = next((rows[i] for i in below if not values[i] and is_units(rows[i])), [])
-    # A row with numbers in it is data, however odd, so that its fault is reported.
-    start = next((i for i in below if values[i] and i not in comments), start)
+    # A row with numbers in it is data, however odd, so that its fault is reported. Only words in
+    # place of a date show that it describes the columns.
+    words = [i for i in below if dated and re.fullmatch(r"\D+", "".join(rows[i][column:][:1]))]
+    start = next((i for i in below if values[i] and i not in comments and i not in words), start)
     return Layout(rows[header], units, start, header)
 
 
@@ -165,10 +170,14 @@ def dated_run(
     def names(run: list[int]) -> set[str]:
         return {cell for i in run for cell in rows[i][column : column + 1] if cell}
 
-    while k > 1 and (
-        len(runs[k - 2]) >= sum(i not in alike for i in runs[k - 1])
-        or (k > 2 and names(runs[k - 3][-2:]) & names(runs[k - 1]))
-    ):
+    while k > 1:
+        earlier, text = runs[k - 2], runs[k - 1]
+        same_header = k > 2 and names(runs[k - 3][-2:]) & names(text)
+        # A small table about the station may stand above the header, and hold a date too.
+        new_header = len(earlier) < 4 and any(map(names_time, names(text)))
+        new_header |= text[0] > earlier[-1] + 1 and dates.keys().isdisjoint(earlier)
+        if not same_header and (new_header or len(earlier) < sum(i not in alike for i in text)):
+            break
         k -= 2
     return column, sorted(i for i in data if i >= runs[k][0])
 
@@ -182,7 +191,8 @@ def date_column(row: list[str], values: set[int]) -> int | None:
 
 def names_time(cell: str) -> bool:
     """Whether a cell is the name of a column of dates, or of a part of them."""
-    return bool(TIME_NAME.fullmatch(cell) or re.fullmatch("|".join(PARTS.values()), cell, re.I))
+    parts = "|".join([*PARTS.values(), "[-/.ymd]{6,}"])
+    return bool(TIME_NAME.fullmatch(cell) or re.fullmatch(parts, cell, re.IGNORECASE))
 
 
 def _mostly_digits(cell: str) -> bool:

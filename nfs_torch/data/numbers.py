@@ -155,13 +155,12 @@ def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Seri
     told = pd.to_numeric(pd.Series(options.missing or [], dtype="str"), errors="coerce").dropna()
     codes = [] if options.missing == [] else [*GAP_CODES, *told]
     array = values.to_numpy()
-    sizes = np.abs(array)
-    outside = sizes >= min((abs(code) for code in codes), default=np.inf) * (1 - 1e-6)
-    gaps = sizes >= FILL_VALUE
+    least = min([FILL_VALUE, *map(abs, codes)]) * (1 - 1e-6)
+    gaps = (array >= least) | (array <= -least)
+    large = array[gaps].clip(-FILL_VALUE, FILL_VALUE)
     # In float32, which is how many files were written, -999.9 is not quite -999.9.
-    gaps[outside & ~gaps] = np.isin(
-        array[outside & ~gaps].astype("float32"), np.array(codes, "float32")
-    )
+    coded = np.isin(large.astype("float32"), np.array(codes, "float32"))
+    gaps[gaps.copy()] = coded | (np.abs(large) == FILL_VALUE)
     if gaps.any():
         found = ", ".join(f"{code:g}" for code in np.unique(array[gaps])[:4])
         cells.notes.append(f"{gaps.sum():,} cell(s) of {found} in {values.name!r} are gaps.")

@@ -16,7 +16,13 @@ from nfs_torch.data.numbers import to_numbers
 from nfs_torch.data.options import ReadOptions
 from nfs_torch.data.records import RECORDS, load_record
 from nfs_torch.data.resample import resample
-from nfs_torch.data.series import pick, safe_attributes, static_attributes, take_series
+from nfs_torch.data.series import (
+    pick,
+    safe_attributes,
+    static_attributes,
+    take_series,
+    unfold_months,
+)
 from nfs_torch.data.spread import on_one_step, with_monthly_columns_spread, with_weekends
 from nfs_torch.data.table import Cells, Table, find_column, listed, merged_units
 from nfs_torch.data.times import take_times
@@ -122,6 +128,8 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
         raise ValueError("there are no rows of numbers to read")
     times = take_times(cells, options)
     labels = take_series(cells, times, options)
+    if times is not None:
+        times, labels = unfold_months(cells, times, labels)
     frame = to_numbers(cells, options, plain=times is None)
 
     def table(rows: pd.DataFrame, label: str, attributes: dict[str, float]) -> Table:

@@ -3,6 +3,7 @@
 import re
 from functools import reduce
 
+import numpy as np
 import pandas as pd
 
 from nfs_torch.data.dates import as_text
@@ -108,6 +109,27 @@ def names_series(column: pd.Series, times: pd.Series) -> bool:
         return True
     whole = labels.str.fullmatch(r"\d+").all()
     return bool(whole) and (len(labels) == 1 or times.duplicated().mean() > 0.25)
+
+
+def unfold_months(
+    cells: Cells, times: pd.Series, labels: pd.Series | None
+) -> tuple[pd.Series, pd.Series | None]:
+    """Give each day a row, if each month has one with the columns FLOW1 to FLOW31, as in HYDAT."""
+    frame = cells.frame
+    stem = next((name[:-2] for name in frame.columns if name.endswith("31")), "")
+    names = [n for day in range(1, 33) for n in {f"{stem}{day}", f"{stem}{day:02}"} if n in frame]
+    if len(names) != 31 or (times.dt.day > 1).any():
+        return times, labels
+    exists = np.arange(31) < times.dt.days_in_month.to_numpy()[:, None]
+    values = frame[names].to_numpy()
+    if exists.all() or (pd.to_numeric(values[~exists], errors="coerce") > 0).any():
+        return times, labels  # These are monthly values of 31 gauges.
+    rows, days = np.nonzero(exists)
+    index = pd.RangeIndex(1, len(rows) + 1, name="day")
+    cells.frame = pd.DataFrame({stem.strip(" _") or "value": values[exists]}, index)
+    cells.notes.append(f"Read {names[0]!r} to {names[-1]!r} as the days of each month.")
+    times = times.iloc[rows].set_axis(index) + days.astype("timedelta64[D]")
+    return times, None if labels is None else labels.iloc[rows].set_axis(index)
 
 
 def pick(available: list[str], gauges: list[str] | None) -> list[str]:

@@ -98,7 +98,10 @@ def find_time(cells: Cells, options: ReadOptions) -> list[str]:
         found = [name for name in found if counts[name] > 1] or found
         cells.frame = frame = frame.drop(columns=list(counts.keys() - found))
         named = [name for name in found if normalize_name(name) in {"date", "time", "datetime"}]
-        found = named or [name for name in found if 2 * counts[name] > max(counts.values())]
+        most = max(counts[name] for name in named or found)
+        found = [name for name in named or found if 2 * counts[name] > most]
+        if frame[found[0]].dtype.kind != "M":
+            found = [n for n in found if normalize_name(n) == "date" and counts[n] == most] or found
     if len(found) > 1 and found[0] == frame.columns[0] and frame[found[0]].dtype.kind == "M":
         return found[:1]  # A data frame's index.
     if len(found) > 1:

@@ -129,7 +129,7 @@ def is_footer(frame: pd.DataFrame, position: int) -> bool:
         return is_footer(frame, position - 1)
     if any(map(is_value, row)):
         return adds_up(frame.iloc[: position + 1][row.index[row.map(is_value)]])
-    return len(row) < frame.iloc[0].count()
+    return len(row) < frame.iloc[0].count() or row.iloc[0].count(" ") > 4
 
 
 def adds_up(frame: pd.DataFrame) -> bool:

@@ -71,7 +71,7 @@ PREAMBLES = {
     "grouped keys": "station,id,1\nstation,name,Demo Brook\ntype,units,m3/s\ntype,period,Day\n",
     "colons": "Station:,Demo Brook\nUnit:,m3/s\n",
     "other separator": "Station; Demo Brook; 47.5\n" * 40 + "Values\n",
-    "dates of its own": "Datum:\nsince,height\n1990-01-01,301.5\n1995-01-01,301.4\nUnit:,m\nValues:\nData:\n",
+    "own dates": "since,height\n1990-01-01,301.5\n1995-01-01,301.4\nUnit:,m\nValues:\nA:\n",
     "long": "".join(f"key {k},{k}\n" for k in range(300)),
     "percent comments": "% Demo Brook, 2011\n% Made with a script\n",
 }
@@ -177,6 +177,34 @@ def test_the_usgs_api_in_any_order(save):
         for site in (1, 2)
         for code in ("00060", "00065")
     }
+
+
+def test_a_row_for_each_month_with_a_column_for_each_day(save):
+    days = pd.date_range("2011-01-01", "2011-04-30")
+    wide = pd.Series(np.arange(120.0), [days.month, days.day]).unstack().add_prefix("FLOW")
+    wide = (
+        wide.rename_axis("MONTH").reset_index().assign(YEAR=2011, STATION_NUMBER="08MF005", MAX=9)
+    )
+    table = read_table(save(wide.to_csv(index=False)))
+    assert (table.name, table.frame.index.equals(days)) == ("08MF005", True)
+    assert table.frame.to_dict("list") == {"FLOW": list(range(120))}
+    assert read_table(save(wide.fillna(1).to_csv(index=False))).step == "MS"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lat,lon\n52.5,13.4\n\nwhen,Q\n" + ROWS,
+        "from,height\n1984-01-01,340\n\nDatum,Q\n" + ROWS,
+        "date,Q\nstation,1234\nlatitude,45\n" + ROWS,
+        "Source: the survey, daily\nQ = flow, in m3/s\n\n# DATE,Q\n\n" + ROWS.replace("-", ""),
+        "date,Q\n"
+        + ROWS
+        + "\nDISCLAIMER\nIn no event is the agency liable, at all, for any loss\n",
+    ],
+)
+def test_text_and_small_tables_around_the_data(read, text):
+    assert read(text).frame.to_dict("list") == {"Q": FLOWS}
 
 
 def test_shuffled_rows_are_sorted():

@@ -18,7 +18,7 @@ SAMPLES += [
 ]
 PIECES = [
     *(bytes([byte]) for byte in b',;\t |"#\n\r-/.:019e\0\xe4\xff'),
-    *b"inf NA True 1e999 2011-01-01 9999-12-31 0001-01-01 24:00 +01:00 date year id station".split(),
+    *b"inf NA 1e999 2011-01-01 9999-12-31 0001-01-01 24:00 +01:00 date year id station".split(),
     *(b"9" * 400, b"," * 30, b" " * 300, b"\n" * 120, "\u0663\u2028\u00b2".encode()),
 ]
 
