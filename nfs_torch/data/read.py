@@ -152,11 +152,11 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
         cells.notes.append(
             f"Kept as attributes of the series, being constant within each: {listed(static)}."
         )
-    groups = frame.drop(columns=static.columns).groupby(labels)
+    frame, positions = frame.drop(columns=static.columns), labels.groupby(labels).indices
     tables: dict[str | None, Table] = {}
     for label in pick(list(labels.unique()), options.gauges):
-        with prefix_errors(f"series {label}" if groups.ngroups > 1 else None):
-            rows = pd.DataFrame(groups.get_group(label))
+        with prefix_errors(f"series {label}" if len(positions) > 1 else None):
+            rows = frame.iloc[positions[label]]
             tables[label] = table(rows, label, safe_attributes(static.loc[label]))
     return tables
 

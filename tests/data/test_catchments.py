@@ -61,6 +61,11 @@ def test_gauges_pick_from_a_long_table(read):
     assert read(LONG.replace("gauge_id", "k"), series="K", gauges=[1031500]).name == "01031500"
 
 
+def test_one_row_with_a_gauge(read):
+    table = read("site_no,date,Q\n01022500,2020-01-01,7\n", step="D")
+    assert (table.name, table.frame["Q"].tolist()) == ("01022500", [7])
+
+
 def test_a_file_without_gauges_joins_every_gauge(save):
     rain = save("date,rain\n2020-01-01,1\n2020-01-02,2\n2020-01-03,4\n", "rain.csv")
     tables = read_tables([save(LONG), rain])
