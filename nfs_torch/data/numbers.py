@@ -16,6 +16,11 @@ SUSPECT = re.compile(
     r"-99(\.9+)?|-9\.99|-?9{3,}(\.9+)?|-(7{3,}|8{3,}|9{2,}8)|-?(8{4,}|[67]999|32767|10{9,})|65535"
 )
 FILL_VALUE = 1e30
+FLAG_NAME = re.compile(
+    r"(^|[^a-z])(flags?|qual(ity|ifiers?|it[éeä]t?)?|sym(bole?)?|grade|q[ac]|cd|code|status|approval"
+    r"|remarks?|comments?)([^a-z]|$)",
+    re.IGNORECASE,
+)
 
 _ATOM = (
     r"([mck\u00b5\u03bcu]?[mgs]|ft|in|inch(es)?|met(er|re)s?|masl|[mk]?l|sec|min|h|hr|hour|d|day|"
@@ -34,7 +39,12 @@ def to_numbers(cells: Cells, options: ReadOptions, plain: bool) -> pd.DataFrame:
     """Every column as float64. Text is a category in a ``plain`` table and left out otherwise."""
     columns, left_out = {}, []
     for name, column in cells.frame.items():
-        values = parse_column(column, cells, options, plain)
+        try:
+            values = parse_column(column, cells, options, plain)
+        except ValueError:
+            if not FLAG_NAME.search(str(name)):
+                raise
+            values = None  # Flags mix digits and letters.
         if values is None and plain:
             columns[name] = column.astype("str").str.strip().astype("category")
         elif values is None or (values := mask_codes(values, cells, options)).isna().all():
@@ -77,7 +87,7 @@ def parse_column(
         flags |= text.isin(told)
     digits = strip_unit(text[~flags], cells)
     fits = {mark: digits.str.fullmatch(pattern) for mark, pattern in PATTERNS.items()}
-    numbers = fits["."] | fits[","]
+    numbers = (fits["."] | fits[","]) & digits.str.match(r"[-+]?[.,]?\d")
     considered = counts[(text if plain else digits).index].sum()
     meant = numbers | digits.str.fullmatch(_DECORATED)
     if (
@@ -145,12 +155,12 @@ def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Seri
     told = pd.to_numeric(pd.Series(options.missing or [], dtype="str"), errors="coerce").dropna()
     codes = [] if options.missing == [] else [*GAP_CODES, *told]
     array = values.to_numpy()
-    outside = np.abs(array) >= min((abs(code) for code in codes), default=np.inf) * (1 - 1e-6)
-    gaps = np.abs(array) >= FILL_VALUE
+    least = min([FILL_VALUE, *map(abs, codes)]) * (1 - 1e-6)
+    gaps = (array >= least) | (array <= -least)
+    large = array[gaps].clip(-FILL_VALUE, FILL_VALUE)
     # In float32, which is how many files were written, -999.9 is not quite -999.9.
-    gaps[outside & ~gaps] = np.isin(
-        array[outside & ~gaps].astype("float32"), np.array(codes, "float32")
-    )
+    coded = np.isin(large.astype("float32"), np.array(codes, "float32"))
+    gaps[gaps.copy()] = coded | (np.abs(large) == FILL_VALUE)
     if gaps.any():
         found = ", ".join(f"{code:g}" for code in np.unique(array[gaps])[:4])
         cells.notes.append(f"{gaps.sum():,} cell(s) of {found} in {values.name!r} are gaps.")
@@ -169,7 +179,7 @@ def mask_codes(values: pd.Series, cells: Cells, options: ReadOptions) -> pd.Seri
 def suspected_code(values: pd.Series) -> float | None:
     """A number that stands apart from the other values as a code for a gap would, if any does."""
     array = values.to_numpy()
-    rest, suspects = array[~np.isnan(array)], list[float]()
+    rest, suspects = array[~np.isnan(array)] if values.hasnans else array, list[float]()
     least = rest.min(initial=np.inf)
     for end in (np.min, np.max):
         while len(rest) and len(suspects) < 8 and SUSPECT.fullmatch(_digits(extreme := end(rest))):
