@@ -2,30 +2,46 @@
 
 import os
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 DRAFT_SUFFIX = ".partial"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def as_utf8(data: bytes, encoding: str | None, name: str = "the file") -> bytes:
+    """The text of a file in UTF-8, from the ``encoding`` that the user gave or one of the usual.
+
+    A table or a rule looks nothing like the prose that the library expects. Given almost no sample
+    to judge by, it takes the first encoding that fits every byte.
+    """
+    from charset_normalizer import from_bytes  # layers and model files need none of it
+
+    found = from_bytes(
+        data,
+        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else ENCODINGS,
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+    ).best()
+    if found is None:
+        raise ValueError(
+            f"{name} is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text; "
+            "save it as UTF-8, or set encoding=..., such as cp1250 or utf-16-le"
+        )
+    return (data if found.encoding == "utf_8" else str(found).encode()).removeprefix(BOM_UTF8)
 
 
 def read_text(path: str | os.PathLike[str], max_bytes: int, encoding: str | None = None) -> str:
-    """A small file's text. Unless the encoding is given, it is UTF-8, UTF-16 or Windows-1252."""
-    from charset_normalizer import from_bytes  # layers and model files need none of it
-
+    """A small file's text, decoded as by :func:`as_utf8`."""
     with Path(path).open("rb") as file:
         raw = file.read(max_bytes + 1)
     if len(raw) > max_bytes:
         raise ValueError(f"{path} is larger than the limit of {max_bytes / 2**20:g} MiB")
-    try:
-        if encoding:
-            return raw.decode(encoding).removeprefix("\ufeff")
-        # Text that is valid UTF-8 is UTF-8, however few its letters or odd its symbols.
-        found = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
-        return str(min(found, key=lambda match: "utf_8" not in match.could_be_from_charset))
-    except (ValueError, LookupError):
-        raise ValueError(f"{path} is not {encoding or 'plain'} text; save it as UTF-8") from None
+    return as_utf8(raw, encoding, str(path)).decode()
 
 
 @contextmanager

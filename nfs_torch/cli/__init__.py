@@ -1,6 +1,7 @@
 """The ``nfs`` command. Each subcommand has its ``ARGUMENTS``, and a module with ``run``."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,7 @@ def _attached(arguments: list[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A mistake gets one line; set ``NFS_TRACEBACK=1`` to see where it arose."""
+    is_program = arguments is None
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     top = _Parser(prog="nfs", description="Neuro-fuzzy forecasting.")
     top.add_argument("--version", action="version", version=f"nfs_torch {__version__}")
@@ -55,7 +57,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         ARGUMENTS[name](parser)
         parsed = parser.parse_intermixed_args(_attached(arguments[1:]))
         with importing(parsed.imports):
-            import_module(f"nfs_torch.cli.{name}").run(parsed)
+            command = import_module(f"nfs_torch.cli.{name}")
+            if is_program:  # so that no collection walks through the libraries' objects again
+                gc.freeze()
+            command.run(parsed)
     except KeyboardInterrupt:
         print(f"nfs {name}: interrupted", file=sys.stderr)
         return 130

@@ -9,7 +9,7 @@ from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results, benchmark
 from nfs_torch.evaluation.backtest import backtest
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.presets import Config
+from nfs_torch.presets import Config, read_preset
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -69,8 +69,7 @@ def reference_models(
     """The :func:`references`, unfitted, with the inputs and dates of a configuration."""
     models = {}
     for name in references(build(config, request.source), tables):
-        plain = Request(request.source, {"model": name}, {}).compose()
-        own = {key: plain[key] for key in ("model", "features", "select", "transform")}
+        own = dict.fromkeys(["features", "select", "transform"]) | read_preset(name)
         models[name] = build(config | own, request.source)
     return models
 

@@ -1,7 +1,6 @@
 """Text files, workbooks, Parquet and netCDF files as cells with named columns."""
 
 import math
-from codecs import BOM_UTF8
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +8,6 @@ from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
-from charset_normalizer import from_bytes
 
 from nfs_torch.data import options as limits
 from nfs_torch.data.layout import is_value
@@ -18,9 +16,9 @@ from nfs_torch.data.table import Cells, listed, normalize_name
 from nfs_torch.data.text import HEAD_LINES, name_columns, stated_units, text_cells
 from nfs_torch.data.times import DATE, looks_like
 from nfs_torch.data.trim import without_repeated_flags, without_totals
+from nfs_torch.files import as_utf8
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_cells(path: Path, options: ReadOptions) -> Cells:
@@ -39,27 +37,6 @@ def read_cells(path: Path, options: ReadOptions) -> Cells:
     except ImportError as error:
         raise ValueError(f"{suffix} files need another package: {error}".splitlines()[0]) from None
     return text_cells(as_utf8(path.read_bytes(), options.encoding), options, options.separator)
-
-
-def as_utf8(data: bytes, encoding: str | None) -> bytes:
-    """The text of a file in UTF-8, from the ``encoding`` that the user gave or one of the usual.
-
-    A table looks nothing like the prose that the library expects. Given almost no sample to judge
-    by, it takes the first encoding that fits every byte.
-    """
-    found = from_bytes(
-        data,
-        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else ENCODINGS,
-        steps=1,
-        chunk_size=1,
-        threshold=100,
-    ).best()
-    if found is None:
-        raise ValueError(
-            f"the file is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text; "
-            "save it as UTF-8, or set encoding=..., such as cp1250 or utf-16-le"
-        )
-    return (data if found.encoding == "utf_8" else str(found).encode()).removeprefix(BOM_UTF8)
 
 
 def netcdf_cells(path: Path) -> Cells:

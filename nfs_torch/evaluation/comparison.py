@@ -52,6 +52,7 @@ def benchmark(
     if isinstance(seeds, int):
         require_counts(seeds=seeds)
         seeds = range(seeds)
+    require_counts(seeds=len(seeds))
     if not all(isinstance(seed, Integral) and 0 <= seed < 2**32 for seed in seeds):
         raise ValueError(f"a seed must be a whole number from 0 up, got {list(seeds)}")
     pools = {name: [m] if isinstance(m, Forecaster) else list(m) for name, m in models.items()}

@@ -100,7 +100,10 @@ class Runner:
         paths = self.folder.glob(f"*{SUFFIX}") if self.folder else ()
         found = {(path, path.stat().st_mtime_ns) for path in paths}
         for path, _ in sorted(found - self._read, key=lambda item: item[1]):
-            self._take(outcome := read_batch(path))
+            try:
+                self._take(outcome := read_batch(path))
+            except ValueError:  # a damaged batch is fitted again
+                continue
             if all(label in outcome.errors for labels, _ in outcome.stacks for label in labels):
                 path.unlink()  # it holds nothing to resume from
         self._read = found

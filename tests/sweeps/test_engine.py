@@ -114,3 +114,11 @@ def test_long_jobs_run_side_by_side(tmp_path, monkeypatch):
     announced = []
     assert len(set(workers.side_by_side(run, ["first", "second"], 2, announced.append))) == 2
     assert announced == ["first", "second"]
+
+
+def test_a_damaged_batch_is_fitted_again(basins, tmp_path):
+    planned = trials("hybrid", max_epochs=2)
+    first = nfs.sweep(planned, basins[0], tmp_path).ranking
+    (path,) = tmp_path.glob("*.batch")
+    path.write_bytes(path.read_bytes()[:-100] + bytes(100))
+    pd.testing.assert_frame_equal(nfs.sweep(planned, basins[0], tmp_path).ranking, first)
