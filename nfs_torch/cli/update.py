@@ -67,6 +67,7 @@ class _Run:
         self.state = self.home / f"state-{origin}.safetensors"
 
     def update(self) -> pd.DataFrame:
+        """Learn from the new data. Returns all the forecasts, the last with any correction."""
         tables, notes, before = self.source.tables(), [], 0
         if self.state.exists():
             self.stream = Stream.load(self.state)
@@ -79,10 +80,11 @@ class _Run:
         self.stream.update(tables)
         for note in (*notes, *self.stream.notes):
             print(f"Note: {note}")
-        count, rules = self.stream.learnt.sum() - before, self.stream.memory.layer().n_rules
+        count, rules = max(0, self.stream.learnt.sum() - before), self.stream.memory.layer().n_rules
         print(f"{self.folder}: learnt {count:,} new sample{'s' * int(count != 1)}; {rules} rules")
         self.forecasts = self.stream.forecasts()
-        return self.forecasts
+        both = pd.concat([self.forecasts, self.stream.latest()])
+        return both.drop_duplicates(["issue_time", "lead"], keep="last")
 
     def _training_record(self) -> list[Table]:
         if not all(name in RECORDS or Path(name).exists() for name in self.training.data):

@@ -10,10 +10,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from nfs_torch.data.table import Table, find_column, find_columns
+from nfs_torch.data.table import Table, find_column, find_columns, listed
 from nfs_torch.features.categories import MAX_CATEGORIES, marks_for
+from nfs_torch.features.columns import numbers_of
+from nfs_torch.features.copies import is_copy
+from nfs_torch.features.gaps import autocorrelation
 from nfs_torch.features.offsets import shifted, unbroken
-from nfs_torch.features.recipe import Recipe, all_known, numbers_of
+from nfs_torch.features.recipe import Recipe, all_known
+from nfs_torch.features.screening import Limits
 from nfs_torch.features.steps import Scale, Step
 from nfs_torch.features.steps.base import Input, Seen
 from nfs_torch.features.transforms import Transform
@@ -21,7 +25,6 @@ from nfs_torch.features.transforms import Transform
 DEFAULT_LAGS = 4
 MAX_STEPS = 10_000  # of lag or of lead time
 _MOST_MISSING = 0.2  # the share of the target's training rows that a default input may lack
-_COPY = 0.999  # the rank correlation above which a default input counts as the target itself
 
 Lags = int | Sequence[int] | Mapping[str, int | Sequence[int]]
 
@@ -39,6 +42,7 @@ class Plan:
     plain: bool = False
     steps: Sequence[Step] = ()
     transform: str | None = None
+    screen: bool = True
 
     def fit(
         self, tables: Sequence[Table], training: Sequence[np.ndarray]
@@ -51,8 +55,8 @@ class Plan:
         """
         first, leads, notes = tables[0], self._leads(), list[str]()
         pairs = list(zip(tables, training, strict=True))
-        goal = np.concatenate([numbers_of(table, self.target)[rows] for table, rows in pairs])
-        if np.isnan(goal).all():
+        goals = [numbers_of(table, self.target)[rows] for table, rows in pairs]
+        if np.isnan(goal := np.concatenate(goals)).all():
             raise ValueError(f"the target {self.target!r} has no values in the training period")
         columns: dict[str, np.ndarray] = {}
         categories: dict[str, list[str]] = {}
@@ -60,7 +64,7 @@ class Plan:
         alone = len({*names} - {self.target}) == 1
         for name in names:
             values = pd.concat([t.frame[find_column(t, name)][rows] for t, rows in pairs])
-            if reason := self._reason_to_leave_out(name, values, goal, alone):
+            if reason := self._reason_to_leave_out(name, values, goals, alone):
                 notes.append(f"Left out {name!r}, which {reason}; name it in inputs to use it.")
             elif values.dtype == "category":
                 categories |= (marks := marks_for(name, values))
@@ -71,23 +75,45 @@ class Plan:
         if not columns:
             raise ValueError(f"this needs some inputs besides {self.target!r}")
 
-        attributes, zone = _telling_attributes(tables), getattr(first.frame.index, "tz", None)
+        attributes, fills = _telling_attributes(tables, notes)
+        zone, ahead = getattr(first.frame.index, "tz", None), leads[0] if self.known_weather else 0
         recipe = Recipe(
             self.target,
             leads,
-            self._lags(first, list(columns)),
-            leads[0] if self.known_weather else 0,
-            {name: float(np.nanmean(values)) for name, values in columns.items()},
+            self._lags(first, list(columns), ahead),
+            ahead,
+            dict.fromkeys(columns, 0.0),
             first.step,
             {name: first.units[name] for name in (*columns, self.target) if name in first.units},
             list(attributes),
             categories,
             self.plain,
-            transform=Transform.fit(goal, self.transform) if self.transform else None,
             shown={
                 k: v for k, v in first.shown.items() if all(t.shown.get(k) == v for t in tables)
             },
             zone=str(zone) if isinstance(zone, timezone | ZoneInfo) else None,
+            attribute_fills=fills,
+            heeds_sign=True,
+        )
+        if self.screen and not self.plain:
+            numeric = [name for name in {**columns, self.target: goal} if name not in categories]
+            limits = {table.name: _limits(table, rows, numeric) for table, rows in pairs}
+            recipe = replace(recipe, limits=limits)
+            kept = {
+                name: np.concatenate([recipe.screened(t, name).values[rows] for t, rows in pairs])
+                for name in numeric
+            }
+            columns, goal = (
+                {name: kept.get(name, x) for name, x in columns.items()},
+                kept[self.target],
+            )
+        recipe = replace(
+            recipe,
+            means={name: float(np.nanmean(values)) for name, values in columns.items()},
+            autocorrelations={}
+            if self.plain
+            else {n: autocorrelation(x) for n, x in columns.items()},
+            transform=Transform.fit(goal, self.transform) if self.transform else None,
         )
         seen, steps = fit_steps(recipe, tables, training, self._steps(recipe))
         if steps:
@@ -122,9 +148,9 @@ class Plan:
         return [n for n in dict.fromkeys(names) if n != self.target] + [self.target] * (not blind)
 
     def _reason_to_leave_out(
-        self, name: str, values: pd.Series, goal: np.ndarray, alone: bool
+        self, name: str, values: pd.Series, goals: list[np.ndarray], alone: bool
     ) -> str | None:
-        values, goal = values[~np.isnan(goal)], goal[~np.isnan(goal)]
+        everything, values = values, values[~np.isnan(np.concatenate(goals))]
         missing, blind = values.isna().mean(), self.simulating or self.known_weather
         if self.inputs is not None:
             if missing == 1:
@@ -135,11 +161,19 @@ class Plan:
             return f"has {values.nunique():,} labels in {len(values):,} rows"
         elif not self.plain and name != self.target and not alone and _counts_time(values):
             return "only counts the years or the rows, so every later value is new"
-        elif blind and not alone and name != self.target and _same_order(values, goal):
+        elif blind and not alone and name != self.target and is_copy(everything, goals):
             return f"rises and falls exactly as {self.target!r} does, and would give it away"
         return None
 
-    def _lags(self, table: Table, names: list[str]) -> dict[str, list[int]]:
+    def _lags(self, table: Table, names: list[str], ahead: int) -> dict[str, list[int]]:
+        """The lags asked for, and of known weather every step from the issue time to the target."""
+        between = range(ahead + 1) if ahead else ()
+        return {
+            name: lags if name == self.target else sorted({*lags, *between})
+            for name, lags in self._asked_lags(table, names).items()
+        }
+
+    def _asked_lags(self, table: Table, names: list[str]) -> dict[str, list[int]]:
         if self.plain:
             return {name: [0] for name in names}
         if not isinstance(self.lags, Mapping):
@@ -199,10 +233,10 @@ def _counts_time(values: pd.Series) -> bool:
     return bool((first == first.index.year).all() or (first.diff().iloc[1:] == 1).all())
 
 
-def _same_order(values: pd.Series, goal: np.ndarray) -> bool:
-    """Whether a column is the target on another scale, such as other units or its stage."""
-    pair = pd.DataFrame({"values": values.array, "goal": goal})[:: 1 + len(goal) // 10_000]
-    return values.dtype != "category" and (pair.corr("spearman").abs() > _COPY).all(axis=None)
+def _limits(table: Table, training: np.ndarray, names: list[str]) -> dict[str, Limits]:
+    """The limits of each of these columns that varies in the training rows."""
+    each = {name: Limits.fit(numbers_of(table, name)[training]) for name in names}
+    return {name: limits for name, limits in each.items() if limits}
 
 
 def _offsets(given: Any, name: str, start: int) -> list[int]:
@@ -210,8 +244,8 @@ def _offsets(given: Any, name: str, start: int) -> list[int]:
     given = given.tolist() if isinstance(given, np.ndarray) else given
     counted = isinstance(given, Integral) and not isinstance(given, bool)
     steps = range(start, start + min(given, MAX_STEPS + 1)) if counted else given
-    listed = isinstance(steps, list | tuple | range) and 0 < len(steps) <= MAX_STEPS
-    if not listed or not all(
+    is_list = isinstance(steps, list | tuple | range) and 0 < len(steps) <= MAX_STEPS
+    if not is_list or not all(
         isinstance(k, Integral) and start <= int(k) <= MAX_STEPS for k in steps
     ):
         raise ValueError(
@@ -221,11 +255,32 @@ def _offsets(given: Any, name: str, start: int) -> list[int]:
     return sorted({int(k) for k in steps})
 
 
-def _telling_attributes(tables: Sequence[Table]) -> dict[str, np.ndarray]:
-    """The attributes that every series has, and that tell some of them apart."""
-    values = {
-        name: np.array([table.attributes.get(name, np.nan) for table in tables])
-        for name in tables[0].attributes
-        if name not in tables[0].frame
-    }
-    return {name: v for name, v in values.items() if np.isfinite(v).all() and np.ptp(v) > 0}
+def _telling_attributes(
+    tables: Sequence[Table], notes: list[str]
+) -> tuple[dict[str, np.ndarray], dict[str, dict[str, float]]]:
+    """The attributes that tell series apart, and for each series the medians that fill its gaps.
+
+    What is filled or left out is added to the ``notes``.
+    """
+    attributes, fills = {}, dict[str, dict[str, float]]()
+    names = dict.fromkeys(name for table in tables for name in table.attributes)
+    for name in (name for name in names if name not in tables[0].frame):
+        values = np.array([table.attributes.get(name, np.nan) for table in tables])
+        known = values[np.isfinite(values)]
+        lacking = [
+            t.name for t, value in zip(tables, values, strict=True) if not np.isfinite(value)
+        ]
+        if len(known) >= len(lacking) and np.ptp(known) > 0:
+            median = float(np.median(known))
+            attributes[name] = np.where(np.isfinite(values), values, median)
+            for series in lacking:
+                fills.setdefault(series, {})[name] = median
+            notes += [
+                f"The attribute {name!r} is missing for {listed(lacking)}; the median of the other "
+                f"series, {median:g}, stands in."
+            ] * bool(lacking)
+        elif lacking and len(known):
+            notes.append(
+                f"Left out the attribute {name!r}, which is missing for {listed(lacking)}."
+            )
+    return attributes, fills

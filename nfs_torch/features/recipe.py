@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,15 @@ import pandas as pd
 import torch
 
 from nfs_torch.data import Table, find_column
-from nfs_torch.data.table import normalize_name, split_unit
+from nfs_torch.data.axis import length, parse_step
+from nfs_torch.data.table import normalize_name
 from nfs_torch.features.categories import mark_of
+from nfs_torch.features.columns import attribute_of, has_column, name_in, numbers_of, of_series
+from nfs_torch.features.gaps import LONGEST_BRIDGE, estimates, latest_before
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.offsets import at_time, shifted, unbroken
 from nfs_torch.features.samples import Windows
+from nfs_torch.features.screening import Limits, Screened
 from nfs_torch.features.steps import Step
 from nfs_torch.features.steps.simple import cycles
 from nfs_torch.features.transforms import Transform
@@ -31,6 +36,10 @@ class IssueTimes(NamedTuple):
         outside: For each, whether an input lies outside its training range.
         whole: For each, whether the feature steps met no gap, nor the start of the record.
         known: For every row of the table, whether it has all the columns.
+        estimated: For each, whether an estimate stands in for a lag that is blank or set aside.
+        signed: For each, whether the target has had a negative reading by then.
+        first_seen: For each row with a reading that only the next one confirmed, what the model
+            read there at the time, in place of that row of ``series``.
     """
 
     rows: np.ndarray
@@ -38,6 +47,14 @@ class IssueTimes(NamedTuple):
     outside: np.ndarray
     whole: np.ndarray
     known: np.ndarray
+    estimated: np.ndarray
+    signed: np.ndarray
+    first_seen: dict[int, np.ndarray]
+
+    def take(self, kept: np.ndarray) -> "IssueTimes":
+        """Some of the issue times."""
+        names = "rows", "outside", "whole", "estimated", "signed"
+        return self._replace(**{name: getattr(self, name)[kept] for name in names})
 
 
 @register
@@ -45,9 +62,10 @@ class IssueTimes(NamedTuple):
 class Recipe:
     """Which values a model sees at each issue time, and which it is to predict.
 
-    A forecast is issued wherever every lag of the file's columns is present, whatever the model
+    A forecast is scored wherever every lag of the file's columns is present, whatever the model
     and the steps, so all are scored on the same dates. One that cannot be scored yet waits only
-    for the ``needed`` columns. Older gaps read as the training mean.
+    for the ``needed`` columns. Across a short gap, or a reading that was set aside, a forecast is
+    issued from estimates, and is neither learnt from nor scored.
 
     Attributes:
         target: The column to predict.
@@ -68,6 +86,11 @@ class Recipe:
         transform: The scale on which the model learns the target.
         shown: The reading options that the training data settled; see ``Table.shown``.
         zone: Their time zone, in which the time of day is told.
+        limits: For each training series, what each column's readings are screened by.
+        autocorrelations: Of each input column, for estimates in its gaps. Without them, gaps read
+            as the training mean, and no forecast is issued while a lag is missing.
+        attribute_fills: For each training series that lacks attributes, their stand-ins.
+        heeds_sign: Whether a negative reading of the target lifts the floor from then on.
     """
 
     target: str
@@ -87,6 +110,10 @@ class Recipe:
     transform: Transform | None = None
     shown: dict[str, Any] = field(default_factory=dict)
     zone: str | None = None
+    limits: dict[str, dict[str, Limits]] = field(default_factory=dict)
+    autocorrelations: dict[str, float] = field(default_factory=dict)
+    attribute_fills: dict[str, dict[str, float]] = field(default_factory=dict)
+    heeds_sign: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -138,27 +165,45 @@ class Recipe:
         """Names such as ``flow(t+1)`` for the targets."""
         return [self.target if self.plain else at_time(self.target, lead) for lead in self.leads]
 
+    def readings(self, table: Table, name: str) -> np.ndarray:
+        """One column as the table gives it, or all NaN if the table lacks it."""
+        if not self._holds(table, name):
+            return np.full(len(table.frame), np.nan)
+        return self._column(table, name)
+
+    def screened(self, table: Table, name: str) -> Screened:
+        """One column without its impossible readings. Only the target of a simulation may lack."""
+        values = self._column(table, name) if name in self.lags else self.readings(table, name)
+        only = next(iter(self.limits.values())) if len(self.limits) == 1 else {}
+        limits = only or of_series(self.limits, table, {})
+        if name not in limits:
+            return Screened.untouched(values)
+
+        def storms() -> np.ndarray:
+            others = [n for n in self.needed if n in limits and n not in (name, self.target)]
+            each = [
+                limits[n].storms(self.readings(table, n)) for n in others if limits[n].is_rainlike
+            ]
+            return np.reshape(each, (-1, len(values)))
+
+        return limits[name].screen(values, storms, _steps_of_a_storm(self.step))
+
     def sources(self, table: Table) -> dict[str, np.ndarray]:
         """The input columns as they are known at each row, with their gaps.
 
         One that is absent and not ``needed`` stands at its training mean.
         """
-        if not _same_step(table.step, self.step) and len(table.frame) > 1:
-            raise ValueError(f"the data have the step {table.step}, but the model has {self.step}")
-        needed = set(self.needed)
-        return {
-            name: shifted(self._column(table, name), self._shift(name))
-            if name in needed or self._holds(table, self.categories.get(name, [name])[0])
-            else np.full(len(table.frame), self.means[name])
-            for name in self.lags
-        }
+        return {name: column.values for name, column in self._screened_sources(table).items()}
 
     def filled(self, sources: dict[str, np.ndarray], index: pd.Index) -> pd.DataFrame:
-        """What the first step reads: the ``sources`` with the training mean in their gaps."""
-        columns = {name: np.where(np.isnan(x), self.means[name], x) for name, x in sources.items()}
+        """What the first step reads: the ``sources`` with estimates in their gaps."""
+        columns = {
+            name: np.where(gaps, self._estimates(name, x), x) if (gaps := np.isnan(x)).any() else x
+            for name, x in sources.items()
+        }
         if self.zone and isinstance(index, pd.DatetimeIndex) and index.tz:
             index = index.tz_convert(self.zone)
-        return pd.DataFrame(columns, index, copy=False)
+        return pd.DataFrame(columns, index)
 
     def complete(self, sources: dict[str, np.ndarray]) -> np.ndarray:
         """For each row, whether every lag is present."""
@@ -166,12 +211,10 @@ class Recipe:
 
     def issue_times(self, table: Table, reads: str = "inputs") -> IssueTimes:
         """Find a table's issue times, and the series for a model that ``reads`` those columns."""
-        sources = self.sources(table)
-        frame = raw = self.filled(sources, table.frame.index)
-        for step in self.steps:
-            frame = step.apply(frame)
-        values = [frame[name].to_numpy() for name in self.features]
-        values += [np.full(len(frame), _attribute(table, name)) for name in self.attributes]
+        columns = self._screened_sources(table)
+        sources = {name: column.values for name, column in columns.items()}
+        raw = self.filled(sources, table.frame.index)
+        values = self._features(raw, table)
         limits = zip(self.statistics["low"], values, self.statistics["high"], strict=True)
         beyond = dict(zip(self.columns, ((x < a) | (x > b) for a, x, b in limits), strict=True))
         outside = _at_any_lag(beyond, {name: self._lags_of(name) for name in beyond}, False)
@@ -183,13 +226,28 @@ class Recipe:
         if len(needed) < len(sources):
             unscored = np.isnan(self.at_leads(self.observed(table), np.arange(len(raw)))).all(1)
             complete |= unscored & self.complete(needed)
-        rows, known = complete.nonzero()[0], all_known(needed)
+        late = np.any([columns[name].late for name in needed], 0)
+        estimated = self._bridged({name: columns[name] for name in needed}) | (late & complete)
+        rows, known = (complete | estimated).nonzero()[0], all_known(needed)
         whole = np.ones(len(known), bool)
         if self.reach:
             lags = {"any": sorted({lag for lags in self.features.values() for lag in lags})}
             whole = ~_at_any_lag({"any": ~unbroken(known, self.reach)}, lags, True)
         series = np.stack(values, 1) if reads == "inputs" else self._alone(raw, reads)
-        return IssueTimes(rows, series, outside[rows], whole[rows], known)
+
+        first_seen = {}
+        guesses = {name: self._estimates(name, x) for name, x in needed.items() if late.any()}
+        for row in np.flatnonzero(late).tolist():
+            seen = raw.iloc[max(0, row - self.reach) : row + 1].copy()
+            for name in (name for name in needed if columns[name].late[row]):
+                seen.iloc[-1, list(sources).index(name)] = guesses[name][row]
+            each = self._features(seen, table) if reads == "inputs" else self._alone(seen, reads).T
+            first_seen[row] = np.array(each)[:, -1]
+        signed = np.zeros(len(known), bool)
+        if self.heeds_sign and (past := columns.get(self.target)):
+            signed = np.logical_or.accumulate((past.values < 0) & ~past.late)
+        marks = outside[rows], whole[rows], known, estimated[rows], signed[rows]
+        return IssueTimes(rows, series, *marks, first_seen)
 
     def windows(self, issues: Sequence[IssueTimes], length: int, reads: str = "inputs") -> Windows:
         """The windows of several series, each of which starts from the training means."""
@@ -204,14 +262,16 @@ class Recipe:
             pieces += [before, part.series]
             ends.append(part.rows + offset + length - 1)
             offset += length - 1 + len(part.series)
+            for row, values in part.first_seen.items():  # each gets a window of its own
+                pieces += [before[row:], part.series[max(0, row + 1 - length) : row], values[None]]
+                offset += length
+                ends[-1][part.rows == row] = offset - 1
         series, last = (torch.from_numpy(np.concatenate(part)) for part in (pieces, ends))
         return Windows(series, last, length)
 
     def observed(self, table: Table) -> np.ndarray:
-        """The target column; all NaN if the table has none, as a simulation's need not."""
-        if self.target not in self.lags and not self._holds(table, self.target):
-            return np.full(len(table.frame), np.nan)
-        return self._column(table, self.target)
+        """The screened target; all NaN if the table has none, as a simulation's need not."""
+        return self.screened(table, self.target).values
 
     def at_leads(self, values: np.ndarray, rows: np.ndarray, missing: Any = np.nan) -> np.ndarray:
         """What a column holds at each lead time after the rows, ``(rows, leads)``."""
@@ -235,26 +295,56 @@ class Recipe:
     def _shift(self, column: str) -> int:
         return 0 if column == self.target else self.ahead
 
+    def _screened_sources(self, table: Table) -> dict[str, Screened]:
+        if not _same_step(table.step, self.step) and len(table.frame) > 1:
+            raise ValueError(f"the data have the step {table.step}, but the model has {self.step}")
+        needed, columns = set(self.needed), {}
+        for name in self.lags:
+            if name in needed or self._holds(table, self.categories.get(name, [name])[0]):
+                parts = zip(self.screened(table, name), (np.nan, False, False), strict=True)
+                columns[name] = Screened(*(shifted(x, self._shift(name), gap) for x, gap in parts))
+            else:
+                columns[name] = Screened.untouched(np.full(len(table.frame), self.means[name]))
+        return columns
+
+    def _estimates(self, name: str, values: np.ndarray) -> np.ndarray:
+        return estimates(values, self.means[name], self.autocorrelations.get(name, 0.0))
+
+    def _features(self, frame: pd.DataFrame, table: Table) -> list[np.ndarray]:
+        """The values of the ``columns``, from filled sources."""
+        for step in self.steps:
+            frame = step.apply(frame)
+        fills = of_series(self.attribute_fills, table, {}) if self.attribute_fills else {}
+        fixed = [np.full(len(frame), attribute_of(table, name, fills)) for name in self.attributes]
+        return [frame[name].to_numpy() for name in self.features] + fixed
+
+    def _bridged(self, columns: dict[str, Screened]) -> np.ndarray:
+        """For each row, whether some lags are missing and estimates may stand in for them all."""
+        gaps = {name: np.isnan(column.values) for name, column in columns.items()}
+        if not self.autocorrelations or not any(map(np.any, gaps.values())):
+            return np.zeros_like(next(iter(gaps.values())))
+        blank = {name: gaps[name] & ~column.aside for name, column in columns.items()}
+        too_old = {
+            name: blank[name] & ~(latest_before(column.values)[1] <= LONGEST_BRIDGE)
+            for name, column in columns.items()
+        }
+        bridged = _at_any_lag(gaps, self.lags, False) & ~_at_any_lag(too_old, self.lags, True)
+        for shift in {*map(self._shift, columns)}:  # the issue time, and the time of known weather
+            bridged &= ~np.all([blank[n] for n in columns if self._shift(n) == shift], 0)
+        return bridged
+
     def _column(self, table: Table, name: str) -> np.ndarray:
         if name in self.categories:
             text, label = self.categories[name]
             return mark_of(table.frame[find_column(table, text)], label)
-        found = find_column(table, self._name_in(table, name))
+        found = find_column(table, name_in(table, name, [*self.means, *self.units]))
         stated, learnt = table.units.get(found), self.units.get(name)
         if stated and learnt and normalize_name(stated) != normalize_name(learnt):
             raise ValueError(f"{found!r} is in {stated}, but the model learnt it in {learnt}")
         return numbers_of(table, found)
 
-    def _name_in(self, table: Table, name: str) -> str:
-        """``Q`` for ``Q (m3/s)``, if the table spells it otherwise and the model has one ``Q``."""
-        bare = split_unit(name)[0]
-        if bare == name or _has(table, name) or not _has(table, bare):
-            return name
-        others = {*self.means, *self.units} - {name}
-        return name if any(split_unit(other)[0] == bare for other in others) else bare
-
     def _holds(self, table: Table, name: str) -> bool:
-        return _has(table, self._name_in(table, name))
+        return has_column(table, name_in(table, name, [*self.means, *self.units]))
 
     def _alone(self, filled: pd.DataFrame, reads: str) -> np.ndarray:
         if reads == "season":
@@ -266,35 +356,15 @@ class Recipe:
         return self.to_model(filled[[self.target]].to_numpy())
 
 
-def numbers_of(table: Table, name: str) -> np.ndarray:
-    """A column that has to hold numbers."""
-    column = table.frame[find_column(table, name)]
-    if column.dtype == "category":
-        raise ValueError(f"{name!r} must hold numbers, not text such as {column.mode()[0]!r}")
-    return column.to_numpy(np.float64)
-
-
 def all_known(sources: dict[str, np.ndarray]) -> np.ndarray:
     """For each row, whether no column has a gap."""
     return ~np.any([np.isnan(x) for x in sources.values()], 0)
 
 
-def _attribute(table: Table, name: str) -> float:
-    """A static attribute, which in a file of one series is a column that never changes."""
-    if name in table.attributes:
-        return table.attributes[name]
-    if name in table.frame and table.frame[name].nunique() == 1:
-        return float(table.frame[name].max())
-    raise ValueError(f"the series {table.name!r} lacks the attribute {name!r}")
-
-
-def _has(table: Table, name: str) -> bool:
-    known = {
-        normalize_name(part)
-        for column in table.frame
-        for part in (column, split_unit(str(column))[0])
-    }
-    return normalize_name(name) in known
+@cache
+def _steps_of_a_storm(step: str | None) -> int:
+    """For how many steps rain can explain a rise: three days, and at least three steps."""
+    return max(3, pd.Timedelta(days=3) // length(parse_step(step, "step"))) if step else 3
 
 
 def _at_any_lag(marks: dict[str, np.ndarray], lags: dict[str, list[int]], before: bool) -> Any:

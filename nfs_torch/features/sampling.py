@@ -14,6 +14,8 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.features.splits import TEST, TRAIN, UNUSED, VALIDATION
 
 _FEWEST_ROWS = {TRAIN: ("training", 10), VALIDATION: ("validation", 3)}
+_FEWEST_TO_CALIBRATE = 365
+_DRY = 0.5  # the share of the training targets' spread below which a validation period is dry
 
 
 def without_test_rows(table: Table, period: np.ndarray) -> Table:
@@ -31,7 +33,9 @@ def samples(
     reads: str = "inputs",
     purge: int | None = None,
 ) -> list[Samples]:
-    """The training and the validation samples. One belongs to a period if all its targets do.
+    """The samples that train, that validate, and that calibrate the intervals.
+
+    A sample belongs to a period if all its targets do.
 
     Args:
         recipe: The fitted recipe.
@@ -45,8 +49,10 @@ def samples(
     """
     targets, places = [], []
     for table, labels, found in zip(tables, period, issues, strict=True):
-        targets.append(recipe.at_leads(recipe.to_model(recipe.observed(table)), found.rows))
-        usable = found.whole
+        observed, _, late = recipe.screened(table, recipe.target)
+        observed = np.where(late & shifted(labels == TEST, 1, False), np.nan, observed)
+        targets.append(recipe.at_leads(recipe.to_model(observed), found.rows))
+        usable = found.whole & ~found.estimated
         if purge is not None:
             tested = np.concatenate([[0], (labels == TEST).cumsum()])
             first, last = found.rows - purge, found.rows + 2 * recipe.leads[-1] + purge
@@ -57,8 +63,8 @@ def samples(
             np.where(usable[:, None], recipe.at_leads(labels, found.rows, UNUSED), UNUSED)
         )
     y, place = np.concatenate(targets), np.concatenate(places)
-    everything, parts = Samples(recipe.windows(issues, window, reads), torch.from_numpy(y)), []
-    known = ~np.isnan(y)
+    everything = Samples(recipe.windows(issues, window, reads), torch.from_numpy(y))
+    known, chosen = ~np.isnan(y), []
     for number, (name, fewest) in _FEWEST_ROWS.items():
         rows = (place == number).all(1) & known.any(1)
         if (count := int((rows & known.all(1)).sum())) < fewest:
@@ -67,10 +73,20 @@ def samples(
                 "record, fewer lags, a shorter horizon, inputs with fewer gaps or another split"
                 + _worst_gaps(recipe, tables, [labels == number for labels in period])
             )
-        parts.append(everything.take(torch.from_numpy(rows)))
+        chosen.append(np.flatnonzero(rows))
+    training, validation = chosen
+    is_enough = _calibrates_alone(y[validation], y[training])
+    chosen.append(validation if is_enough else np.concatenate([validation, training]))
+    parts = [everything.take(torch.from_numpy(rows)) for rows in chosen]
     for step in recipe.steps if reads == "inputs" else ():
         parts[0] = step.augment(parts[0], len(recipe.features))
     return parts
+
+
+def _calibrates_alone(validation: np.ndarray, training: np.ndarray) -> bool:
+    """Whether the validation targets are many enough, and vary enough, to stand for later ones."""
+    spreads = [np.ptp(np.nanquantile(y, [0.05, 0.95])) for y in (validation, training)]
+    return len(validation) >= _FEWEST_TO_CALIBRATE and spreads[0] >= _DRY * spreads[1]
 
 
 def _worst_gaps(recipe: Recipe, tables: Sequence[Table], rows: Sequence[np.ndarray]) -> str:
@@ -78,19 +94,3 @@ def _worst_gaps(recipe: Recipe, tables: Sequence[Table], rows: Sequence[np.ndarr
     parts = (pd.DataFrame(recipe.sources(t))[k] for t, k in zip(tables, rows, strict=True))
     missing = pd.concat(parts).isna().mean()
     return f"; {missing.idxmax()!r} lacks {missing.max():.0%} of it" if missing.max() > 0 else ""
-
-
-def dropped_sample_notes(recipe: Recipe, tables: Sequence[Table]) -> list[str]:
-    """Notes on the samples that gaps and the steps' need for history cost."""
-    lead, possible, kept = recipe.leads[0], 0, 0
-    for table in tables:
-        possible += max(0, len(table.frame) - recipe.longest_lag - lead)
-        has_target = ~np.isnan(shifted(recipe.observed(table), lead))
-        kept += int((recipe.complete(recipe.sources(table)) & has_target).sum())
-    notes = [f"Dropped {possible - kept:,} of {possible:,} samples for gaps."] * (kept < possible)
-    if recipe.reach:
-        notes.append(
-            f"The features need {recipe.reach:,} earlier steps. Samples that lack them, at the "
-            "start or after a gap, are not learnt from, and their forecasts are flagged."
-        )
-    return notes

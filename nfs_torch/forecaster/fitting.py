@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import astuple, dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,7 +122,8 @@ class Workspace:
             raise features
         schedule, case = model._schedule(**member.options), features.problem(model)
         recipe = case.ready.recipe
-        tag = (settings.interval, len(member.tables), not recipe.transform, *recipe.leads)
+        kind = len(member.tables), not recipe.transform, not case.ready.thresholds
+        tag = (settings.interval, *kind, *recipe.leads)
         return case, Fit(model, case.problem, schedule, (label,) if member.is_alone else tag)
 
 
@@ -138,7 +140,8 @@ def _finish(
     if len(stack) == 1:
         (predictor,), (case,) = predictors, cases
         predictor.device = stack.fits[0].schedule.device
-        predictor.calibrate(*case.ready.validation)  # type: ignore[arg-type]
+        ready = case.ready
+        predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[arg-type]
         if scored:
             features = case.features
             each_series = zip(
@@ -149,9 +152,12 @@ def _finish(
         return fitted, {}
 
     core, reporting = stack.core.eval(), _reporting(stack, predictors)
-    x = stack.gather(("validation", "x"), lambda k: cases[k].problem.validation.x)
-    observed = stack.gather("calibration", lambda k: cases[k].ready.validation.y, torch.nan)
-    spread, is_broken = reporting.calibrate(core(x), observed, predictors[0].may_be_nan)
+    x = stack.gather(("calibration", "x"), lambda k: cases[k].calibration_inputs())
+    observed = stack.gather(("calibration", "y"), lambda k: cases[k].ready.calibration.y, torch.nan)
+    was_learnt = None
+    if any(case.ready.borrows for case in cases):
+        was_learnt = stack.gather("was learnt", lambda k: cases[k].ready.was_learnt)
+    spread, is_broken = reporting.calibrate(core(x), observed, predictors[0].may_be_nan, was_learnt)
     for prefix, tensors in {"model.core": member_tensors(core), "spread": spread.spec()}.items():
         fitted.values |= {f"{prefix}.{name}": t.detach().cpu() for name, t in tensors.items()}
     first = Spread(*(fitted.values[f"spread.{name}"][0] for name in spread.spec()))
@@ -159,7 +165,7 @@ def _finish(
         predictor.spread = first
     if scored:
         series = range(len(cases[0].features.tables))
-        scores = [_scores(stack, cases, number, reporting, spread) for number in series]
+        scores = [_scores(stack, cases, predictors, number, reporting, spread) for number in series]
         fitted.scores = with_sizes(np.stack(scores, 1), predictors[0].model, stack.seconds)
     faults = {k: NOT_FINITE for k, broken in enumerate(is_broken.tolist()) if broken}
     return fitted, faults | {k: DIVERGED for k, failed in enumerate(stack.diverged()) if failed}
@@ -170,11 +176,7 @@ def _reporting(stack: Stack, predictors: list[Predictor]) -> Reporting:
     each = [predictor.reporting for predictor in predictors]
     if len(each) == 1:
         return replace(each[0], head=copy_on(stack.device, each[0].head))
-
-    def by_member(values: list[Any]) -> Tensor:
-        table = torch.tensor(values, dtype=torch.float64)[stack.owners]
-        return table.view(len(stack), 1, -1).to(stack.device)
-
+    by_member = partial(_by_member, stack)
     head = copy.deepcopy(each[0].head).to(stack.device)
     head.mean = by_member([own.head.mean.tolist() for own in each])
     head.scale = by_member([own.head.scale.tolist() for own in each])
@@ -183,11 +185,22 @@ def _reporting(stack: Stack, predictors: list[Predictor]) -> Reporting:
         numbers: Any = by_member([astuple(own.transform) for own in each]).split(1, -1)  # type: ignore[arg-type]
         transform = Transform(*numbers)
     floor, threshold = by_member([(own.floor, own.threshold) for own in each]).split(1, -1)
-    return Reporting(head, transform, floor, threshold, each[0].interval)
+    return replace(each[0], head=head, transform=transform, floor=floor, threshold=threshold)
+
+
+def _by_member(stack: Stack, values: list[Any]) -> Tensor:
+    """Each problem's number or numbers for each of its members, ``(members, 1, numbers)``."""
+    table = torch.tensor(values, dtype=torch.float64)[stack.owners]
+    return table.view(len(stack), 1, -1).to(stack.device)
 
 
 def _scores(
-    stack: Stack, cases: list[SeriesProblem], series: int, reporting: Reporting, spread: Spread
+    stack: Stack,
+    cases: list[SeriesProblem],
+    predictors: list[Predictor],
+    series: int,
+    reporting: Reporting,
+    spread: Spread,
 ) -> np.ndarray:
     """Every member's scores on one of its series."""
     x = stack.gather(("issued", series), lambda k: cases[k].core_inputs(series))
@@ -201,7 +214,13 @@ def _scores(
 
     splits = range(len(cases[0].features.targets[series]))
     targets = [Targets(*(gathered(split, k) for k in range(len(PADDING)))) for split in splits]
-    forecasts = reporting.forecasts(stack.core(x), spread, observed)
+    signed = stack.gather(("signed", series), lambda k: cases[k].signed(series))
+    if cases[0].ready.thresholds:
+        each = zip(predictors, cases, strict=True)
+        own = [p.reporting_for(case.features.tables[series]).threshold for p, case in each]
+        threshold = _by_member(stack, own) if own[1:] else own[0]
+        reporting = replace(reporting, threshold=threshold, trusts_head=False)
+    forecasts = reporting.forecasts(stack.core(x), spread, observed, signed)
     return score_forecasts(forecasts, targets, reporting.threshold, cases[0].ready.recipe.leads)
 
 

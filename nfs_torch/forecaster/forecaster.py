@@ -17,7 +17,7 @@ from nfs_torch.data import Table, as_tables, read_tables
 from nfs_torch.data.later import read_later
 from nfs_torch.features.splits import SPLITS, UNUSED
 from nfs_torch.fingerprint import fingerprint
-from nfs_torch.forecaster.predictor import FLAGS, Issued, Predictor, SeriesModels
+from nfs_torch.forecaster.predictor import Issued, Predictor, SeriesModels
 from nfs_torch.forecaster.scoring import score_table
 from nfs_torch.forecaster.settings import Settings
 from nfs_torch.fuzzy.inspection import NoRuleFiredWarning, fuzzy_layers
@@ -53,7 +53,8 @@ class Forecaster(Settings):
     """Learns to forecast one column of a record, and to say how sure it is.
 
     Nothing is fitted or chosen on the test period, and a forecast uses nothing after its issue
-    time unless ``known_weather`` says so. A target never seen below zero is floored at zero.
+    time unless ``known_weather`` says so. A target that cannot be negative, such as a flow, is
+    floored at zero.
 
     Attributes:
         model: Any regressor of this package, which is not changed; by default ``TSKRegressor()``.
@@ -75,6 +76,8 @@ class Forecaster(Settings):
         select: Input selection, which follows: ``"ccf"``, ``"mi"``, ``"gamma"``, ``"gamma2"``,
             ``"loadings"`` or a :class:`~nfs_torch.features.steps.Select`.
         transform: ``"log"`` or ``"boxcox"`` to learn the target, and read its past, on that scale.
+        screen: Whether to set aside readings that no river could have given, such as a slipped
+            decimal point. ``notes_`` names them, and the data are not changed.
         ordered: Whether the rows are steps in time. By default they are, unless a table of several
             columns has neither dates nor a column that counts them: that is plain regression.
         split: The shares of training, validation and test, in time order, or the two dates on
@@ -152,16 +155,20 @@ class Forecaster(Settings):
         return errors
 
     def predict(self, data: Data) -> pd.DataFrame:
-        """Forecast from every time at which the data hold all the lags, the last included.
+        """Forecast from every time at which the data hold the lags, the last included.
+
+        A lag that is blank for up to three steps, or was set aside, is estimated and flagged.
 
         Returns:
             The columns ``series``, ``issue_time``, ``time``, ``lead``, ``observed`` (NaN where
             unknown), ``simulated``, ``lower``, ``upper``, ``flood_probability`` and ``flag``.
+            A plain table has no ``issue_time``, ``lead`` or ``flood_probability``.
         """
         frames = [predictor.frame(issued) for predictor, issued in self._issue(data)]
-        frame = pd.concat(frames, ignore_index=True).drop(columns="split")
+        unwanted = ["split"] + ["lead"] * self.models_.predictors[0].recipe.plain
+        frame = pd.concat(frames, ignore_index=True).drop(columns=unwanted)
         fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.models_))
-        if fixed and (count := int((frame["flag"] == FLAGS[-1]).sum())):
+        if fixed and (count := int((frame["flag"] == "no rule fired").sum())):
             message = f"no rule fires for {count} of {len(frame)} forecasts; they get the fallback"
             warnings.warn(message, NoRuleFiredWarning, stacklevel=2)
         return frame

@@ -1,6 +1,7 @@
 """Everything that a forecast needs once the fitting is done. This is what a model file holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import nfs_torch.forecaster.intervals  # noqa: F401
 from nfs_torch.data import Table
 from nfs_torch.data.series import pick
 from nfs_torch.data.table import listed
+from nfs_torch.features.columns import of_series
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Windows
@@ -22,7 +24,7 @@ from nfs_torch.fuzzy.inspection import fuzzy_layers, silent_rows
 from nfs_torch.model.fitted import FittedModel
 from nfs_torch.registry import register
 
-FLAGS = ("", "outside training range", "short history", "no rule fired")
+FLAGS = ("", "outside training range", "short history", "no rule fired", "input estimated")
 """What may be wrong with a forecast. The last that applies is given."""
 
 _SETTLING = 3  # time constants, after which a store has 95% of its level from real data
@@ -52,6 +54,8 @@ class Predictor(nn.Module):
         starts: Which stretches of the record trained, validated and tested it.
         spread: The calibrated errors.
         fit_seconds: How long the fit took.
+        thresholds: The threshold of each training series of a regional model.
+        encloses: Whether every interval holds its own forecast.
 
     Attributes:
         device: Where it predicts, as a model's setting. Model files do not keep this.
@@ -71,11 +75,14 @@ class Predictor(nn.Module):
         starts: Periods,
         spread: Any = None,
         fit_seconds: float = 0.0,
+        thresholds: dict[str, float] | None = None,
+        encloses: bool = False,
     ) -> None:
         super().__init__()
         self.recipe, self.model, self.reads, self.window = recipe, model, reads, window
         self.floor, self.threshold, self.interval = floor, threshold, interval
         self.starts, self.spread, self.fit_seconds = starts, spread, fit_seconds
+        self.thresholds, self.encloses = thresholds or {}, encloses
 
     def fitted_model(self) -> FittedModel:
         """The model with what the recipe knows: the variables' names, and how to report values."""
@@ -99,18 +106,34 @@ class Predictor(nn.Module):
         """All that follows the core."""
         floor = -np.inf if self.floor is None else self.floor
         return Reporting(
-            self.model.head, self.recipe.transform, floor, self.threshold, self.interval
+            self.model.head,
+            self.recipe.transform,
+            floor,
+            self.threshold,
+            self.interval,
+            self.encloses,
         )
+
+    def reporting_for(self, table: Table) -> Reporting:
+        """All that follows the core, with a series' own flood threshold if it has one."""
+        if not self.thresholds:
+            return self.reporting
+        own = of_series(self.thresholds, table, self.threshold)
+        return replace(self.reporting, threshold=own, trusts_head=False)
 
     @property
     def may_be_nan(self) -> bool:
         """Whether NaN is the model's answer where no rule fires."""
         return any(layer.fallback != layer.fallback for layer in fuzzy_layers(self.model))
 
-    def calibrate(self, windows: Windows, observed: Tensor) -> None:
-        """Fit the spread to the validation samples, whose targets are on the model's scale."""
+    def calibrate(
+        self, windows: Windows, observed: Tensor, was_learnt: Tensor | None = None
+    ) -> None:
+        """Fit the spread to samples; see :meth:`Reporting.calibrate`."""
         raw = self.model.predict_raw(windows, self.device)
-        self.spread, is_broken = self.reporting.calibrate(raw, observed, self.may_be_nan)
+        self.spread, is_broken = self.reporting.calibrate(
+            raw, observed, self.may_be_nan, was_learnt
+        )
         if is_broken:
             raise ValueError(NOT_FINITE)
 
@@ -131,25 +154,37 @@ class Predictor(nn.Module):
         """A row of scores for each period and lead time, in numbers."""
         if not len(issued.raw):
             return np.full((UNUSED * len(self.recipe.leads), len(COLUMNS)), np.nan)
-        targets = targets or targets_of(self.recipe, self.starts, issued.table, issued.times.rows)
-        scores = score_forecasts(
-            self._forecasts(issued)[0], targets, self.threshold, self.recipe.leads
-        )
+        targets = targets or scored_targets(self.recipe, self.starts, issued.table, issued.times)
+        threshold = self.reporting_for(issued.table).threshold
+        scores = score_forecasts(self._forecasts(issued)[0], targets, threshold, self.recipe.leads)
         return with_sizes(scores, self.model, self.fit_seconds)
 
-    def frame(self, issued: Issued) -> pd.DataFrame:
-        """The dated forecasts, a row for each issue time and lead time."""
-        (table, issues, windows, _), recipe = issued, self.recipe
+    def flags(self, issued: Issued) -> np.ndarray:
+        """For each issue time, the position of its flag among the ``FLAGS``."""
+        times, silent = issued.times, silent_rows(self.model, issued.windows).numpy()
+        return np.select(
+            [times.estimated, silent, self._is_short(times), times.outside], [4, 3, 2, 1]
+        )
+
+    def frame(self, issued: Issued, flags: np.ndarray | None = None) -> pd.DataFrame:
+        """The dated forecasts, a row for each issue time and lead time.
+
+        Args:
+            issued: The forecasts.
+            flags: Their :meth:`flags`, if those were kept from the time of issue.
+        """
+        (table, issues, *_), recipe = issued, self.recipe
         forecasts, observed = self._forecasts(issued)
         leads = np.array(recipe.leads)
         times = table.frame.index.append(table.future(leads[-1]))
         rows = (issues.rows[:, None] + leads).ravel()
-        faults = silent_rows(self.model, windows).numpy(), self._is_short(issues), issues.outside
-        flags = np.select(faults, [3, 2, 1])
-        return pd.DataFrame(
+        flags = self.flags(issued) if flags is None else flags
+        period = periods(table, self.starts, leads[-1])[rows]
+        period[issues.estimated.repeat(len(leads))] = UNUSED
+        frame = pd.DataFrame(
             {
                 "series": table.name,
-                "split": pd.Index(SPLITS).array.take(periods(table, self.starts, leads[-1])[rows]),
+                "split": pd.Index(SPLITS).array.take(period),
                 "issue_time": times[issues.rows.repeat(len(leads))],
                 "time": times[rows],
                 "lead": np.tile(leads, len(issues.rows)),
@@ -158,11 +193,15 @@ class Predictor(nn.Module):
                 "flag": pd.Index(FLAGS).array.take(flags.repeat(len(leads))),
             }
         )
+        if not recipe.plain:
+            return frame
+        is_asked_for = hasattr(self.model.head, "probability")
+        return frame.drop(columns=["issue_time"] + ["flood_probability"] * (not is_asked_for))
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names = "recipe model reads window floor threshold interval starts spread fit_seconds"
-        return {name: getattr(self, name) for name in names.split()}
+        return {name: getattr(self, name) for name in (*names.split(), "thresholds", "encloses")}
 
     def _is_short(self, issues: IssueTimes) -> np.ndarray:
         """Whether each forecast's history starts too late, or is mostly gaps."""
@@ -175,9 +214,18 @@ class Predictor(nn.Module):
 
     def _forecasts(self, issued: Issued) -> tuple[Forecasts, np.ndarray]:
         observed = self.recipe.at_leads(self.recipe.observed(issued.table), issued.times.rows)
-        return self.reporting.forecasts(
-            issued.raw, self.spread, torch.from_numpy(observed)
-        ), observed
+        known = torch.from_numpy(observed), torch.from_numpy(issued.times.signed)
+        return self.reporting_for(issued.table).forecasts(issued.raw, self.spread, *known), observed
+
+
+def scored_targets(
+    recipe: Recipe, starts: Periods, table: Table, times: IssueTimes
+) -> list[Targets]:
+    """The targets of each period, for the forecasts that rest on no estimated input."""
+    kept = np.flatnonzero(~times.estimated)
+    targets = targets_of(recipe, starts, table, times.rows[kept])
+    numbers = torch.from_numpy(np.append(kept, 0))  # one more, in case none is kept
+    return [own._replace(issue=numbers[own.issue]) for own in targets]
 
 
 def steps_remembered(model: nn.Module | None, window: int) -> int:

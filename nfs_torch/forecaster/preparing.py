@@ -14,13 +14,15 @@ from nfs_torch.data import Table
 from nfs_torch.data.table import listed
 from nfs_torch.estimators.problem import Context
 from nfs_torch.features.lags import Lagged
+from nfs_torch.features.notes import dropped_sample_notes, missing_input_notes, set_aside_notes
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Samples, evaluate
-from nfs_torch.features.sampling import dropped_sample_notes, samples, without_test_rows
-from nfs_torch.features.splits import TRAIN, Periods, periods
+from nfs_torch.features.sampling import samples, without_test_rows
+from nfs_torch.features.signs import cannot_be_negative
+from nfs_torch.features.splits import TRAIN, VALIDATION, Periods, periods
 from nfs_torch.features.steps import Select
-from nfs_torch.forecaster.predictor import Predictor, steps_remembered
-from nfs_torch.forecaster.scoring import Targets, targets_of
+from nfs_torch.forecaster.predictor import Predictor, scored_targets, steps_remembered
+from nfs_torch.forecaster.scoring import Targets
 from nfs_torch.forecaster.settings import Settings
 from nfs_torch.model.heads import flood_threshold
 
@@ -33,10 +35,13 @@ class Prepared(NamedTuple):
         periods: The split.
         train: The training samples, with their targets on the model's scale.
         validation: The validation samples.
+        calibration: Those that calibrate the intervals: the validation samples, followed by the
+            training samples if those are few or dry.
         front: Turns their windows into flat rows, unless the model reads windows.
         window: The length of the windows.
         floor: The least possible forecast, or ``None``.
         threshold: The level above which the target counts as a flood.
+        thresholds: That of each of several series, unless the model was given one for all.
         notes: What was left out, and why.
     """
 
@@ -44,11 +49,23 @@ class Prepared(NamedTuple):
     periods: Periods
     train: Samples
     validation: Samples
+    calibration: Samples
     front: Lagged | None
     window: int
     floor: float | None
     threshold: float
+    thresholds: dict[str, float]
     notes: list[str]
+
+    @property
+    def was_learnt(self) -> Tensor:
+        """For each calibration sample, whether it is a training sample."""
+        return torch.arange(self.calibration.rows) >= self.validation.rows
+
+    @property
+    def borrows(self) -> bool:
+        """Whether any training samples calibrate the intervals."""
+        return self.calibration.rows > self.validation.rows
 
 
 class Features:
@@ -68,6 +85,9 @@ class Features:
         self.visible = list(map(without_test_rows, tables, period)) if scheme.purges else tables
         self.recipe, self.notes = plan.fit(self.visible, [labels == TRAIN for labels in period])
         recipe, notes = self.recipe, self.notes
+        for table, labels in zip(tables, period, strict=True) if not plan.plain else ():
+            found = set_aside_notes(recipe, table) + missing_input_notes(recipe, table, labels)
+            notes += [f"{table.name}: " * (len(tables) > 1) + note for note in found]
         if any(isinstance(step, Select) for step in recipe.steps):
             kept = [
                 recipe.input_name(n, lag) for n, lags in recipe.features.items() for lag in lags
@@ -92,7 +112,7 @@ class Features:
     def targets(self) -> list[list[Targets]]:
         """What each series' forecasts are scored against. All models have the same issue times."""
         each = zip(self.tables, self.issue_times("inputs"), strict=True)
-        return [targets_of(self.recipe, self.division, table, times.rows) for table, times in each]
+        return [scored_targets(self.recipe, self.division, table, times) for table, times in each]
 
     def prepared(self, model: Any = None) -> Prepared:
         """The samples for an estimator; by default for one of flat rows."""
@@ -131,26 +151,42 @@ class Features:
             raise ValueError(
                 "this model reads rows in order of time; if they are, set ordered=true"
             )
+        elif reads == "inputs":  # it holds all the known weather from the issue time on
+            window = max(window, recipe.ahead + 1)
         purge, times = None, self.issue_times(reads)
         if self.scheme.purges:
             purge = recipe.reach + max(recipe.longest_lag, steps_remembered(front, window) - 1)
             times = [recipe.issue_times(table, reads) for table in self.visible]
-        train, validation = samples(recipe, self.visible, self.period, times, window, reads, purge)
-        lowest = min(
-            np.nanmin(recipe.observed(table)[labels == TRAIN], initial=0)
-            for table, labels in zip(tables, self.period, strict=True)
-        )
-        targets = recipe.to_units(train.y.numpy())
+        parts = samples(recipe, self.visible, self.period, times, window, reads, purge)
+        targets = recipe.to_units(parts[0].y.numpy())
         if np.nanmin(targets) == np.nanmax(targets):
             notes.append(
                 f"{recipe.target!r} is {np.nanmin(targets):g} throughout the training period, so "
                 "a model has nothing to learn; check the column, or move the split."
             )
-        threshold = flood_threshold(torch.from_numpy(targets), threshold)
-        floor, notes = None if lowest < 0 else 0.0, notes + dropped_sample_notes(recipe, tables)
+        thresholds = self._own_thresholds() if threshold is None and tables[1:] else {}
+        if thresholds:
+            each = ", ".join(f"{name} {value:.4g}" for name, value in thresholds.items())
+            notes.append(f"flood_probability is for each series' own threshold: {each}.")
+        limits = self._floor(), flood_threshold(torch.from_numpy(targets), threshold), thresholds
+        notes += dropped_sample_notes(recipe, tables)
+        train, validation, calibration = parts
         return Prepared(
-            recipe, self.division, train, validation, front, window, floor, threshold, notes
+            recipe, self.division, train, validation, calibration, front, window, *limits, notes
         )
+
+    def _observed(self, *splits: int) -> list[np.ndarray]:
+        """Each series' readings of the target in these periods."""
+        each = zip(map(self.recipe.observed, self.visible), self.period, strict=True)
+        return [values[np.isin(labels, splits) & ~np.isnan(values)] for values, labels in each]
+
+    def _floor(self) -> float | None:
+        name, seen = self.recipe.target, np.concatenate(self._observed(TRAIN, VALIDATION))
+        return 0.0 if cannot_be_negative(name, self.recipe.units.get(name, ""), seen) else None
+
+    def _own_thresholds(self) -> dict[str, float]:
+        each = zip(self.tables, self._observed(TRAIN), strict=True)
+        return {t.name: flood_threshold(torch.from_numpy(y), None) for t, y in each if len(y)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,15 +202,22 @@ class SeriesProblem:
         """The uncalibrated predictor around a core."""
         ready, model = self.ready, self.problem.around(core)
         limits = ready.floor, ready.threshold, interval
-        return Predictor(
-            ready.recipe, model, self.reads, ready.window, *limits, ready.periods, None, seconds
-        )
+        fitted = ready.recipe, model, self.reads, ready.window
+        return Predictor(*fitted, *limits, ready.periods, None, seconds, ready.thresholds, True)
+
+    def calibration_inputs(self) -> Tensor:
+        """The flat, standardised inputs of the samples that calibrate the intervals."""
+        ready = self.ready
+        return self._flat(ready.calibration.x) if ready.borrows else self.problem.validation.x
 
     def core_inputs(self, series: int) -> Tensor:
         """The flat, standardised inputs at each issue time of one of the series."""
         times = self.features.issue_times(self.reads)[series]
-        windows = self.ready.recipe.windows([times], self.ready.window, self.reads)
-        return self.problem.scaling(evaluate(self.problem.front, windows, 2**20))
+        return self._flat(self.ready.recipe.windows([times], self.ready.window, self.reads))
+
+    def signed(self, series: int) -> Tensor:
+        """Whether the target has had a negative reading by each of those times."""
+        return torch.from_numpy(self.features.issue_times(self.reads)[series].signed)
 
     def observed(self, series: int) -> Tensor:
         """The target at each lead time after those times."""
@@ -182,3 +225,6 @@ class SeriesProblem:
         return torch.from_numpy(
             recipe.at_leads(recipe.observed(self.features.tables[series]), rows)
         )
+
+    def _flat(self, windows: Any) -> Tensor:
+        return self.problem.scaling(evaluate(self.problem.front, windows, 2**20))

@@ -16,6 +16,7 @@ LEVELS = np.linspace(0.01, 0.99, 50)
 """The levels at which every model's distribution is scored."""
 
 NOT_FINITE = "training diverged: the forecasts are not finite; try a lower lr"
+_MOST_OPTIMISM = 4.0  # the largest factor on training errors
 
 
 class Forecasts(NamedTuple):
@@ -46,6 +47,8 @@ class Reporting:
         floor: The least possible forecast; minus infinity for none.
         threshold: The level above which the target counts as a flood.
         interval: The probability that the prediction intervals are to hold.
+        encloses: Whether an interval is stretched, if need be, to hold its own forecast.
+        trusts_head: Whether a head that gives a flood probability was trained for ``threshold``.
     """
 
     head: Any
@@ -53,39 +56,56 @@ class Reporting:
     floor: Any
     threshold: Any
     interval: float
+    encloses: bool
+    trusts_head: bool = True
 
-    def calibrate(self, raw: Tensor, observed: Tensor, may_be_nan: bool) -> tuple[Spread, Tensor]:
-        """The spread of the validation errors, and whether each model's forecasts are broken.
+    def calibrate(
+        self, raw: Tensor, observed: Tensor, may_be_nan: bool, was_learnt: Tensor | None
+    ) -> tuple[Spread, Tensor]:
+        """The spread of the errors, and whether each model's forecasts are broken.
 
         Args:
-            raw: The core's outputs on the validation rows.
+            raw: The core's outputs on the calibration rows.
             observed: Their targets on the model's scale, with NaN for gaps and padding.
             may_be_nan: Whether NaN is the model's answer where no rule fires.
+            was_learnt: Which of the rows are training rows, ``(*, rows)``, if any are.
         """
-        simulated, scored = self._reported(self.head(raw)), ~observed.isnan().all(-1)
-        broken = ~simulated.isfinite().all(-1)
+        simulated = self._in_units(self.head(raw)).clamp_min(self.floor)
+        broken, scored = ~simulated.isfinite().all(-1), ~observed.isnan().all(-1)
         if may_be_nan:
             is_broken = (broken | ~scored).all(-1) | (simulated.isinf().any(-1) & scored).any(-1)
         else:
             is_broken = (broken & scored).any(-1)
-        return Spread.fit(simulated, self._in_units(observed)), is_broken
+        observed = self._in_units(observed)
+        if was_learnt is not None:
+            observed = _without_optimism(simulated, observed, was_learnt.unsqueeze(-1))
+        return Spread.fit(simulated, observed), is_broken
 
-    def forecasts(self, raw: Tensor, spread: Spread, observed: Tensor) -> Forecasts:
-        """The forecasts for raw outputs, scored against the observations ``(*, rows, leads)``."""
+    def forecasts(self, raw: Tensor, spread: Spread, observed: Tensor, signed: Tensor) -> Forecasts:
+        """The forecasts for raw outputs, scored against the observations.
+
+        Args:
+            raw: The core's outputs.
+            spread: The calibrated errors.
+            observed: The targets in their units, ``(*, rows, leads)``.
+            signed: Whether a negative reading has lifted the floor by each row, ``(*, rows)``.
+        """
+        floor = torch.as_tensor(self.floor, dtype=torch.float64, device=raw.device)
+        floors = torch.where(signed.unsqueeze(-1), -torch.inf, floor)
         tail = (1 - self.interval) / 2
         levels = torch.tensor([tail, 1 - tail, *LEVELS], dtype=torch.float64)
         from_errors = spread.at(levels.to(raw.device))
         weights = torch.from_numpy(crps_weights(LEVELS)).to(raw.device)
 
-        def summary(raw: Tensor, observed: Tensor) -> Tensor:
-            simulated = self._reported(self.head(raw))
+        def summary(raw: Tensor, observed: Tensor, floor: Tensor) -> Tensor:
+            simulated = self._in_units(self.head(raw)).clamp_min(floor)
             if (quantiles := self.head.quantiles(raw, levels)) is None:
                 quantiles = from_errors(simulated)
             else:
                 quantiles = self._in_units(quantiles.flatten(-2)).view_as(quantiles)
-            flat = quantiles.flatten(-2).clamp_min(self.floor)
+            flat = quantiles.flatten(-2).clamp_min(floor)
             lower, upper, rest = flat.view_as(quantiles).split([1, 1, len(LEVELS)], -1)
-            if hasattr(self.head, "probability"):
+            if self.trusts_head and hasattr(self.head, "probability"):
                 probability = self.head.probability(raw)
             else:
                 above = (
@@ -93,14 +113,34 @@ class Reporting:
                 )
                 probability = above.double() / len(LEVELS) + 0 * simulated  # NaN where that is
             crps = crps_of_steps(observed, rest, weights)
-            return torch.stack([simulated, lower[..., 0], upper[..., 0], probability, crps])
+            ends = lower[..., 0], upper[..., 0]
+            if self.encloses:  # errors nearly all of one sign put an interval beside its forecast
+                ends = ends[0].minimum(simulated), ends[1].maximum(simulated)
+            return torch.stack([simulated, *ends, probability, crps])
 
         size = rows_per_chunk(raw, len(levels) * observed.shape[-1] * raw.shape[:-2].numel())
-        chunks = map(summary, raw.split(size, -2), observed.split(size, -2))
+        chunks = map(summary, *(part.split(size, -2) for part in (raw, observed, floors)))
         return Forecasts(*torch.cat(list(chunks), -2))
 
     def _in_units(self, values: Tensor) -> Tensor:
         return values if self.transform is None else self.transform.inverse(values)
 
-    def _reported(self, values: Tensor) -> Tensor:
-        return self._in_units(values).clamp_min(self.floor)
+
+def _without_optimism(simulated: Tensor, observed: Tensor, was_learnt: Tensor) -> Tensor:
+    """The observations, moved so that training errors are no smaller than held-out ones.
+
+    A model errs less on the rows that it learnt. The factor is the ratio of the typical errors,
+    relative to the interval's width, among forecasts within the range of the held-out ones.
+    """
+    levels = torch.tensor([0.05, 0.95], dtype=torch.float64, device=simulated.device)
+    width = Spread.fit(simulated, observed).at(levels)(simulated).diff().squeeze(-1)
+    error = observed - simulated
+    size = (error.abs() / width).sqrt()  # the root keeps a single flood from deciding
+    is_held_out = ~was_learnt & ~error.isnan()
+    highest = simulated.where(is_held_out, -torch.inf).amax(-2, keepdim=True)
+    held_out, learnt = (
+        size.where(rows, torch.nan).nanmean(-2, keepdim=True)
+        for rows in (is_held_out, was_learnt & (simulated <= highest))
+    )
+    factor = (held_out / learnt).square().nan_to_num(1.0, 1.0).clamp(1, _MOST_OPTIMISM)
+    return torch.where(was_learnt, simulated + factor * error, observed)

@@ -36,6 +36,7 @@ class Settings:
     features: Any = None
     select: Any = None
     transform: str | None = None
+    screen: bool = True
     ordered: bool | None = None
     split: Sequence[Any] = (0.7, 0.15, 0.15)
     scheme: str | None = None
@@ -128,6 +129,7 @@ class Settings:
             plain=plain,
             steps=as_steps([self.features, self.select]),
             transform=self.transform,
+            screen=self.screen,
         )
 
 

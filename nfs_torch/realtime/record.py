@@ -1,7 +1,7 @@
 """The readings that a stream has been given, and how new ones join them."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,29 @@ _MOST_ROWS = 10_000_000
 _NEARLY_A_YEAR = 300  # days
 
 
-def joined(record: Table | None, new: Table, recipe: Recipe) -> tuple[Table, list[str]]:
-    """The record with the new readings in it, and notes on all that did not simply follow on.
+class Joined(NamedTuple):
+    """A record with new readings in it.
+
+    Attributes:
+        record: All the readings.
+        notes: All that did not simply follow on.
+        first_changed: The first row that is new, or that has a new value.
+    """
+
+    record: Table
+    notes: list[str]
+    first_changed: int
+
+
+def joined(record: Table | None, new: Table, recipe: Recipe) -> Joined:
+    """Put new readings into a record.
 
     A new value replaces an old one. An empty cell, or a missing column, replaces nothing.
     """
     if recipe.step is None or not isinstance(new.frame.index, pd.DatetimeIndex):
         raise ValueError("real time needs dated rows on a regular step")
     names = dict.fromkeys([*recipe.needed, recipe.target])
-    columns = {name: replace(recipe, target=name, lags={}).observed(new) for name in names}
+    columns = {name: recipe.readings(new, name) for name in names}
     given = pd.DataFrame(columns, new.frame.index).dropna(how="all")
     if given.empty:
         raise ValueError(f"the data hold no value of {', '.join(names)}")
@@ -56,12 +70,13 @@ def joined(record: Table | None, new: Table, recipe: Recipe) -> tuple[Table, lis
         "Skipped {} already seen": index[is_repeated],
         "Ignored {} older than the record": given.index[given.index < index[0]],
         "Filled gaps in {} with late values": index[is_filled],
-        "Revised {}; what was learnt from the old values stays": index[is_revised],
+        "Revised {}; all since the training period is learnt anew": index[is_revised],
         "Found gaps in {}; they can still be sent": index[frame.isna().any(axis=1) & ~is_past],
     }
     notes = [f"{text.format(_rows(times))}." for text, times in events.items() if len(times)]
     notes += [f"The new data hold no value of {n!r}." for n in names if given[n].isna().all()]
-    return replace(record or new, frame=frame, step=recipe.step, units=recipe.units), notes
+    record = replace(record or new, frame=frame, step=recipe.step, units=recipe.units)
+    return Joined(record, notes, np.flatnonzero(is_revised | is_filled).min(initial=len(old)))
 
 
 def packed(record: Table) -> dict[str, Any]:

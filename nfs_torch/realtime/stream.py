@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 from nfs_torch.data import Table
 from nfs_torch.data.later import read_later
+from nfs_torch.features.notes import set_aside_notes
 from nfs_torch.features.samples import evaluate
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import Data, tables_of
-from nfs_torch.forecaster.predictor import Issued, Predictor, SeriesModels
+from nfs_torch.forecaster.predictor import FLAGS, Issued, Predictor, SeriesModels
 from nfs_torch.forecaster.scoring import score_table
 from nfs_torch.fuzzy import TSK
 from nfs_torch.learning.online import RLS, Corrections, Memory
@@ -31,7 +32,8 @@ class Stream(nn.Module):
     """Learns each sample once, when its last target has arrived, and forecasts as it goes.
 
     Make one with :meth:`of`. No forecast comes from rules that have learnt anything after its
-    issue time, so feeding a stream a whole record is a backtest.
+    issue time, so feeding a stream a whole record is a backtest. After a correction, the rules are
+    as if the right value had come at once, and the forecasts stay as they were issued.
 
     Args:
         models: The forecaster as it was trained.
@@ -40,6 +42,9 @@ class Stream(nn.Module):
         record: Every reading so far, packed. Features may look back over all of it.
         learnt: For each row of the record, whether the sample issued there has been learnt.
         issued: For each row, the layer's output at the time, or NaN.
+        marks: For each row, the number of its forecast's flag, and whether a negative reading had
+            lifted the floor.
+        current: The layer's output at the last issue time, given all corrections since.
 
     Attributes:
         notes: What the last update found irregular in its data.
@@ -61,6 +66,8 @@ class Stream(nn.Module):
         record: dict[str, Any] | None = None,
         learnt: Any = (),
         issued: Any = (),
+        marks: Any = None,
+        current: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.models, self.forgetting = models, forgetting
@@ -69,6 +76,11 @@ class Stream(nn.Module):
         self.issued = np.asarray(issued).reshape(-1, len(self.predictor.recipe.leads))
         self.notes: list[str] = []
         self.state = self._first_memory().state if state is None else state
+        self.current = current
+        self.marks = np.zeros((len(self.learnt), 2), int) if marks is None else np.asarray(marks)
+        if marks is None and self.record is not None:  # version 0.2.0 kept no flags
+            then = self.predictor.issue(self.record)
+            self.marks[then.times.rows, 0] = self.predictor.flags(then)
 
     @classmethod
     def of(cls, forecaster: Forecaster, forgetting: float = RLS.forgetting) -> Self:
@@ -111,36 +123,50 @@ class Stream(nn.Module):
         tables = read_later(partial(tables_of, data), *self.models.later_reading(self.reading))
         if len(tables) != 1:
             raise ValueError(f"a stream takes one series, and the data hold {len(tables)}")
-        record, notes = joined(self.record, tables[0], recipe)
+        record, notes, first_changed = joined(self.record, tables[0], recipe)
         is_training = periods(record, predictor.starts) == 0
         if (np.diff(is_training.astype(int)) > 0).any():
             raise ValueError("real time needs a model that was trained on a chronological split")
-        windows, rows = predictor.windows(record)
+        times = recipe.issue_times(record, predictor.reads)
+        windows, rows = recipe.windows([times], predictor.window, predictor.reads), times.rows
         x = evaluate(predictor.model.core_inputs, windows)
-        y = torch.from_numpy(recipe.to_model(recipe.at_leads(recipe.observed(record), rows)))
+        observed, _, late = recipe.screened(record, recipe.target)
+        y = torch.from_numpy(recipe.to_model(recipe.at_leads(observed, rows)))
         y = predictor.model.head.standardize(y)
 
-        added = len(record.frame) - len(self.learnt)
-        learnt = np.pad(self.learnt, (0, added))
-        issued = np.pad(self.issued, ((0, added), (0, 0)), constant_values=np.nan)
+        added = ((0, len(record.frame) - len(self.learnt)), (0, 0))
+        learnt, marks = np.pad(self.learnt, added[0]), np.pad(self.marks, added)
+        issued = np.pad(self.issued, added, constant_values=np.nan)
         trained: Any = recipe.at_leads(is_training, rows, False).all(1)
-        memory = self._first_memory(x[trained]) if self.record is None else self.memory
         learnt[rows[trained]] = True
         # A simulation's target arrives with its inputs, and must wait until it has been forecast.
         delay = max(1, *recipe.leads)
-        last = len(record.frame) - 1 - recipe.ahead  # the latest possible issue time
-        is_due = ~y.isnan().any(1).numpy() & (rows + delay <= last)
-        taught = np.flatnonzero(is_due & ~learnt[rows])
         horizon = np.flatnonzero(learnt).max(initial=-delay) + delay  # of what the rules know
-        asked = np.flatnonzero(rows >= horizon)
-        issued[rows[asked]] = _replay(
-            memory, x, y, taught, rows[taught] + delay, asked, rows[asked]
-        )
+        if self.record is None or first_changed < len(self.learnt):
+            memory = self._first_memory(x[trained & ~times.estimated])
+            learnt[rows[~trained]] = False
+        else:
+            memory = self.memory
+        # A target that was in doubt waits for the reading that confirmed it.
+        known_at = rows + (recipe.at_leads(late, rows, False) + recipe.leads).max(1).clip(delay)
+        last = len(record.frame) - 1 - recipe.ahead  # the latest possible issue time
+        is_due = ~y.isnan().any(1).numpy() & ~times.estimated & (known_at <= last)
+        taught, asked = np.flatnonzero(is_due & ~learnt[rows]), np.flatnonzero(rows >= horizon)
+        outputs = _replay(memory, x, y, taught, known_at[taught], asked, rows[asked])
         learnt[rows[taught]] = True
 
-        if last not in rows:
+        is_first = np.isnan(issued[rows[asked]]).any(1)  # a forecast is never overwritten
+        new = predictor.issue(record, times.take(asked[is_first]), outputs[is_first])
+        issued[new.times.rows] = outputs[is_first]
+        marks[new.times.rows] = np.stack([predictor.flags(new), new.times.signed], 1)
+        notes += set_aside_notes(recipe, record, first_changed)
+        if is_training[first_changed : len(self.learnt)].any():
+            notes.append("The training period has changed; train again to learn from that.")
+        if last not in rows and not (recipe.ahead and np.isnan(observed[max(0, last) :]).all()):
             notes.append("No forecast could be issued from the last row: an input has a gap.")
-        self.record, self.state, self.learnt, self.issued = record, memory.state, learnt, issued
+        self.record, self.state, self.learnt = record, memory.state, learnt
+        self.issued, self.marks = issued, marks
+        self.current = torch.tensor(outputs[-1]) if len(asked) else None
         self.notes = [*tables[0].notes, *notes]
         return self
 
@@ -153,12 +179,16 @@ class Stream(nn.Module):
 
     def forecasts(self) -> pd.DataFrame:
         """Every forecast as it was issued, with its ``split`` and what has since been observed."""
-        return self.predictor.frame(self._issued())
+        issued = self._issued()
+        return self.predictor.frame(issued, self.marks[issued.times.rows, 0])
 
     def latest(self) -> pd.DataFrame:
-        """The forecasts of the last issue time."""
-        frame = self.forecasts()
-        return frame[frame["issue_time"] == frame["issue_time"].max()].reset_index(drop=True)
+        """The forecasts of the last issue time, made again if its readings have been corrected."""
+        if self.current is None or self.record is None:
+            return self.forecasts().tail(len(self.predictor.recipe.leads)).reset_index(drop=True)
+        times = self.predictor.recipe.issue_times(self.record, self.predictor.reads)
+        issued = self.predictor.issue(self.record, times.take(np.array([-1])), self.current[None])
+        return self.predictor.frame(issued)
 
     def score(self) -> pd.DataFrame:
         """Scores of the forecasts as they were issued, for each split and lead time."""
@@ -180,6 +210,8 @@ class Stream(nn.Module):
             "record": self.record and packed(self.record),
             "learnt": torch.tensor(self.learnt),
             "issued": torch.tensor(self.issued),
+            "marks": torch.tensor(self.marks),
+            "current": self.current,
         }
 
     def _first_memory(self, training: Tensor | None = None) -> Memory:
@@ -197,8 +229,9 @@ class Stream(nn.Module):
         if self.record is None:
             raise ValueError("this stream has no data yet; call update first")
         times = self.predictor.recipe.issue_times(self.record, self.predictor.reads)
-        kept = ~np.isnan(self.issued[times.rows]).any(1)
-        times = times._replace(**{k: getattr(times, k)[kept] for k in ("rows", "outside", "whole")})
+        times = times.take(~np.isnan(self.issued[times.rows]).any(1))
+        flags, signed = self.marks[times.rows].T
+        times = times._replace(estimated=flags == FLAGS.index("input estimated"), signed=signed > 0)
         return self.predictor.issue(self.record, times, torch.from_numpy(self.issued[times.rows]))
 
 

@@ -161,7 +161,12 @@ def test_steps_chain_and_find_columns_by_their_first_name():
     record = dated(rain=np.exp(noise(200)), Q=np.exp(noise(200, seed=1)))
     steps = ["log", Wavelet(levels=1, columns=["target"])]
     ready = Forecaster(None, "Q", lags=1, known_weather=True, features=steps).prepare(record)
-    assert ready.recipe.input_names(ready.front) == ["log rain(t+1)", "log Q D1(t)", "log Q A1(t)"]
+    assert ready.recipe.input_names(ready.front) == [
+        "log rain(t+1)",
+        "log rain(t)",
+        "log Q D1(t)",
+        "log Q A1(t)",
+    ]
 
 
 @pytest.mark.parametrize(

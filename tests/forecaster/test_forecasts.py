@@ -241,7 +241,7 @@ def test_a_store_that_was_mostly_gaps_is_flagged(river):
 def test_rows_where_no_rule_fires_are_flagged_with_one_warning(river, fallback):
     record = river()
     model = TSKRegressor(3, membership="triangular", fallback=fallback, max_epochs=1)
-    forecaster = Forecaster(model, "Q", lags=1).fit(record)
+    forecaster = Forecaster(model, "Q", lags=1, screen=False).fit(record)
     record = record.head(50).copy()
     before = forecaster.predict(record)
     record.iloc[[10, 20]] = 1e4

@@ -95,12 +95,53 @@ def test_late_rows_are_learnt_once_and_rewrite_no_forecast(forecaster):
 
 def test_the_last_row_can_be_completed_and_corrected(forecaster):
     stream = Stream.of(forecaster).update(RECORD[:600])
-    assert "No forecast" in stream.update(RECORD[600:601].assign(P=np.nan)).notes[-1]
-    mistyped = stream.update(RECORD[600:601].assign(P=500.0)).latest()
+    first = stream.update(RECORD[600:601].assign(P=np.nan)).latest()
+    assert set(first["issue_time"]) == {RECORD.index[600]}
+    assert set(first["flag"]) == {"input estimated"}
+    mistyped = stream.update(RECORD[600:601].assign(P=50.0)).latest()
     assert "Revised 1 row" in stream.update(RECORD[600:601]).notes[0]
     expected = Stream.of(forecaster).update(RECORD[:601]).latest()
     assert_frame_equal(stream.latest(), expected)
     assert not mistyped.equals(expected)
+    assert_frame_equal(stream.forecasts().tail(2).reset_index(drop=True), first)
+
+
+@each_kind
+@pytest.mark.parametrize(("column", "wrong"), [("Q", 1e6), ("Q", 90.0), ("Q", -3.0), ("P", 40.0)])
+def test_a_correction_undoes_what_was_learnt_and_rewrites_no_forecast(
+    forecaster, tmp_path, column, wrong
+):
+    spoilt = RECORD[:610].copy()
+    spoilt.loc[RECORD.index[600], column] = wrong
+    Stream.of(forecaster).update(RECORD[:600]).update(spoilt[600:]).save(tmp_path / "state")
+    stream, clean = Stream.load(tmp_path / "state"), Stream.of(forecaster).update(RECORD)
+    before = stream.forecasts().drop(columns="observed")
+    after = stream.update(RECORD[600:601]).update(RECORD[610:]).forecasts()
+    assert_frame_equal(after[: len(before)].drop(columns="observed"), before)
+    assert_frame_equal(after[len(before) :], clean.forecasts()[len(before) :], rtol=1e-9)
+
+
+@each_kind
+def test_an_impossible_reading_teaches_no_more_than_a_blank(forecaster):
+    streams = []
+    for value in 1e6, np.nan:
+        record = RECORD.copy()
+        record.loc[RECORD.index[600], "Q"] = value
+        streams.append(Stream.of(forecaster).update(record[:600]).update(record[600:]))
+    assert "Set aside 'Q' = 1000000 on 1954-03-20" in streams[0].notes[0]
+    assert_frame_equal(*(stream.forecasts().tail(90).reset_index(drop=True) for stream in streams))
+
+
+@each_kind
+def test_a_flood_without_rain_is_learnt_once_its_recession_confirms_it(forecaster):
+    record = RECORD.copy()
+    record.loc[RECORD.index[596:606], "P"] = 0.0
+    record.loc[RECORD.index[600:605], "Q"] = [4000, 2000, 900, 300, 100]
+    stream = Stream.of(forecaster).update(record[:601])
+    assert "Set aside 'Q' = 4000" in stream.notes[-1]
+    whole = Stream.of(forecaster).update(record)
+    assert whole.notes == []
+    assert_frame_equal(stream.update(record[601:]).forecasts(), whole.forecasts(), rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -188,6 +229,16 @@ def test_update_takes_each_mornings_row_once(run, capsys):
     assert now.iloc[-1] == pytest.approx(written.iloc[-1])
     assert run(602, runs=("a", "b")) == [0]
     assert "weight b" in capsys.readouterr().out
+
+
+def test_update_prints_a_corrected_forecast_and_stores_the_first(run, capsys):
+    RECORD[600:601].assign(Q=1e6).to_csv("slip.csv")
+    assert run("slip") == [0]
+    assert "input estimated" in capsys.readouterr().out
+    assert run(600) == run(600, runs=("b",)) == [0]
+    lines = capsys.readouterr().out.splitlines()
+    assert lines.count(lines[-1]) == 2
+    assert pd.read_csv("a/realtime/forecasts.csv")["flag"].iloc[-1] == "input estimated"
 
 
 def test_updates_at_once_lose_no_row(run):

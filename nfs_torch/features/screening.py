@@ -1,0 +1,148 @@
+"""Finding readings that no river could have given, such as a slipped decimal point.
+
+A reading is judged on the limits of the training period, the readings before it and the rain up to
+it. The next reading can only speak in its favour, so no forecast depends on a later value.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nfs_torch.features.gaps import latest_before
+from nfs_torch.registry import register
+
+_LEAP = 25.0  # times the neighbouring readings; a slip of two decimal places is about 100
+_LEAP_OF_A_LEVEL = 5.0  # for a column that never comes near zero, such as a groundwater head
+_RAINLIKE = 20.0  # the flashiness from which a column that is never negative counts as rain
+_UNKNOWN_STORM = 0.4  # the rain that is assumed where none was measured, over its high value
+_ABSURD = 25.0  # times the allowance, from which no recession speaks for a hundredfold leap
+_LONGEST_RUN = 14  # of absurd readings, after which they count as a new level
+_LONG_RECORD = 1000  # readings; the limits of a shorter training period are widened
+
+
+class Screened(NamedTuple):
+    """A column after screening. Each part has one value for each row.
+
+    Attributes:
+        values: The readings, with gaps for those that were set aside.
+        aside: Whether the reading was set aside.
+        late: Whether it was in doubt until the next reading confirmed it.
+    """
+
+    values: np.ndarray
+    aside: np.ndarray
+    late: np.ndarray
+
+    @classmethod
+    def untouched(cls, values: np.ndarray) -> Self:
+        """A column in which nothing is in doubt."""
+        return cls(values, np.zeros(len(values), bool), np.zeros(len(values), bool))
+
+
+@register
+@dataclass(frozen=True)
+class Limits:
+    """What one column of one series did in the training period, leaving out its extremes.
+
+    Attributes:
+        low: A value that only 0.5% of the readings fall below.
+        high: A value that only 0.5% exceed, counting only those above ``low``.
+        median: Stands in for the reading before the first.
+        flashiness: The ratio to the reading before that only 0.5% exceed; 0 if ``low`` is negative.
+        count: How many readings lay above ``low``.
+    """
+
+    low: float
+    high: float
+    median: float
+    flashiness: float
+    count: int
+
+    @classmethod
+    def fit(cls, training: np.ndarray) -> Self | None:
+        """The limits of readings in order of time, or ``None`` if too few of them vary."""
+        values = training[~np.isnan(training)]
+        ordered = np.sort(values)
+        low = ordered[_extremes(len(values))] if len(values) > 10 else np.inf
+        if (count := int((values > low).sum())) < 10:
+            return None
+        high, flashiness = ordered[-1 - _extremes(count)], 0.0
+        if low >= 0:
+            ratios = values[1:] / (abs(values[:-1]) + high / 100)
+            rank = len(ratios) - 1 - _extremes(count)
+            flashiness = np.partition(ratios, rank)[rank]
+        return cls(*map(float, (low, high, ordered[len(values) // 2], flashiness)), count)
+
+    @property
+    def is_rainlike(self) -> bool:
+        """Whether the column rises from nothing to its highest values, as rain does."""
+        return self.flashiness >= _RAINLIKE
+
+    def allowance(self, storm: float) -> float:
+        """How far beyond ``low`` or ``high`` a reading may leap, after rain of this size.
+
+        Args:
+            storm: The heaviest recent rain over its own ``high``. Runoff grows faster than rain.
+        """
+        spans = 0.25 + min(self.flashiness / 6, 12) + 10 * storm**1.5
+        return spans * max(1, _LONG_RECORD / self.count) ** 0.5 * (self.high - self.low)
+
+    def storms(self, rain: np.ndarray) -> np.ndarray:
+        """This column's readings over ``high``, with gaps for those that are not believable."""
+        return np.where(rain > self.high + self.allowance(_UNKNOWN_STORM), np.nan, rain / self.high)
+
+    def screen(self, values: np.ndarray, storms: Callable[[], np.ndarray], steps: int) -> Screened:
+        """Set aside the readings that leap far out of range, with no rain and no recession.
+
+        Args:
+            values: The column.
+            storms: Gives the :meth:`storms` of each rain column, ``(columns, rows)``.
+            steps: For how many steps rain can explain a leap.
+        """
+        _, aside, late = found = Screened.untouched(values)
+        beyond, least = np.maximum(values - self.high, self.low - values), self.allowance(0)
+        if not (suspect := beyond > least).any():
+            return found
+        previous, _ = latest_before(values)
+        before = np.where(np.isnan(previous), self.median, previous)
+        ratio = _LEAP_OF_A_LEVEL if self.low > self.high / 2 else _LEAP
+        suspect &= _apart(values, before, ratio) & (abs(values - before) > least)
+        rain = storms() if self.low >= 0 and suspect.any() else np.empty((0, len(values)))
+        level, resume = self.median, -1
+        for row in np.flatnonzero(suspect):
+            if row < resume:
+                continue
+            follows_a_slip = resume > 0 and np.isnan(values[resume:row]).all()
+            level, value = level if follows_a_slip else before[row], values[row]
+            recent = rain[:, max(0, row + 1 - steps) : row + 1] if value > level else rain[:0]
+            storm = np.nan_to_num(recent, nan=_UNKNOWN_STORM).clip(0).max(initial=0)
+            allowed = self.allowance(storm if recent.size else _UNKNOWN_STORM)
+            if min(beyond[row], abs(value - level)) <= allowed or not _apart(value, level, ratio):
+                continue
+            run = slice(row, row + _LONGEST_RUN)
+            is_absurd = beyond[run] > _ABSURD * (allowed + self.high - self.low)
+            is_absurd &= abs(level) > self.high / 100  # a dry bed can rise by any factor
+            length = int(np.cumprod(is_absurd & _apart(values[run], level, 100)).sum())
+            following = values[row + 1] if row + 1 < len(values) else np.nan
+            if length or np.isnan(following) or _apart(value, following, ratio):
+                resume = row + max(length, 1)
+                aside[row:resume] = True
+            else:
+                late[row] = True
+        return Screened(np.where(aside, np.nan, values), aside, late)
+
+    def spec(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return asdict(self)
+
+
+def _extremes(count: int) -> int:
+    """How many readings at each end of the range may be slips without moving the limits."""
+    return max(3, count // 200)
+
+
+def _apart(first: Any, second: Any, ratio: float) -> Any:
+    """Whether one value is over ``ratio`` times the size of the other."""
+    return (abs(first) > ratio * abs(second)) | (abs(second) > ratio * abs(first))
