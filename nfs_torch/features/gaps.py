@@ -19,6 +19,11 @@ def latest_before(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(latest < 0, np.nan, values[latest]), np.where(latest < 0, np.nan, rows - latest)
 
 
+def can_bridge(values: np.ndarray) -> np.ndarray:
+    """For each row, whether an earlier reading is recent enough for an estimate to be a lag."""
+    return latest_before(values)[1] <= LONGEST_BRIDGE
+
+
 def estimates(values: np.ndarray, mean: float, autocorrelation: float) -> np.ndarray:
     """For each row, the latest earlier reading, faded toward the mean by its age.
 

@@ -19,6 +19,15 @@ def shifted(values: np.ndarray, ahead: int, missing: Any = np.nan) -> np.ndarray
     return result
 
 
+def at_any_lag(marks: dict[str, np.ndarray], lags: dict[str, list[int]], before: bool) -> Any:
+    """For each row, whether any lag of any column is marked; ``before`` holds before the start."""
+    found = np.zeros_like(next(iter(marks.values())))
+    for name, marked in marks.items():
+        for lag in lags[name]:
+            found |= shifted(marked, -lag, before)
+    return found
+
+
 def unbroken(holds: np.ndarray, reach: int) -> np.ndarray:
     """Whether something holds at each row and at the ``reach`` rows before it.
 

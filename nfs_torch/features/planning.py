@@ -229,8 +229,9 @@ def _counts_time(values: pd.Series) -> bool:
     """Whether a dated column is the year, or a row number."""
     if not isinstance(values.index, pd.DatetimeIndex) or values.dtype == "category":
         return False
-    first = values.iloc[:1000]  # enough to tell, and within one series
-    return bool((first == first.index.year).all() or (first.diff().iloc[1:] == 1).all())
+    first = values.to_numpy()[:1000]  # enough to tell, and within one series
+    is_year = first[0] == values.index[0].year and (first == values.index[:1000].year).all()
+    return bool(is_year or (np.diff(first) == 1).all())
 
 
 def _limits(table: Table, training: np.ndarray, names: list[str]) -> dict[str, Limits]:

@@ -14,9 +14,9 @@ from nfs_torch.data.axis import length, parse_step
 from nfs_torch.data.table import normalize_name
 from nfs_torch.features.categories import mark_of
 from nfs_torch.features.columns import attribute_of, has_column, name_in, numbers_of, of_series
-from nfs_torch.features.gaps import LONGEST_BRIDGE, estimates, latest_before
+from nfs_torch.features.gaps import can_bridge, estimates
 from nfs_torch.features.lags import Lagged
-from nfs_torch.features.offsets import at_time, shifted, unbroken
+from nfs_torch.features.offsets import at_any_lag, at_time, shifted, unbroken
 from nfs_torch.features.samples import Windows
 from nfs_torch.features.screening import Limits, Screened
 from nfs_torch.features.steps import Step
@@ -203,11 +203,11 @@ class Recipe:
         }
         if self.zone and isinstance(index, pd.DatetimeIndex) and index.tz:
             index = index.tz_convert(self.zone)
-        return pd.DataFrame(columns, index)
+        return pd.DataFrame(columns, index, copy=False)
 
     def complete(self, sources: dict[str, np.ndarray]) -> np.ndarray:
         """For each row, whether every lag is present."""
-        return ~_at_any_lag({name: np.isnan(x) for name, x in sources.items()}, self.lags, True)
+        return ~at_any_lag({name: np.isnan(x) for name, x in sources.items()}, self.lags, True)
 
     def issue_times(self, table: Table, reads: str = "inputs") -> IssueTimes:
         """Find a table's issue times, and the series for a model that ``reads`` those columns."""
@@ -217,7 +217,7 @@ class Recipe:
         values = self._features(raw, table)
         limits = zip(self.statistics["low"], values, self.statistics["high"], strict=True)
         beyond = dict(zip(self.columns, ((x < a) | (x > b) for a, x, b in limits), strict=True))
-        outside = _at_any_lag(beyond, {name: self._lags_of(name) for name in beyond}, False)
+        outside = at_any_lag(beyond, {name: self._lags_of(name) for name in beyond}, False)
         for text in {text for text, _ in self.categories.values()}:  # a label that is new
             marks = [sources[name] for name, (of, _) in self.categories.items() if of == text]
             outside |= np.sum(marks, 0) == 0
@@ -232,7 +232,7 @@ class Recipe:
         whole = np.ones(len(known), bool)
         if self.reach:
             lags = {"any": sorted({lag for lags in self.features.values() for lag in lags})}
-            whole = ~_at_any_lag({"any": ~unbroken(known, self.reach)}, lags, True)
+            whole = ~at_any_lag({"any": ~unbroken(known, self.reach)}, lags, True)
         series = np.stack(values, 1) if reads == "inputs" else self._alone(raw, reads)
 
         first_seen = {}
@@ -246,8 +246,10 @@ class Recipe:
         signed = np.zeros(len(known), bool)
         if self.heeds_sign and (past := columns.get(self.target)):
             signed = np.logical_or.accumulate((past.values < 0) & ~past.late)
-        marks = outside[rows], whole[rows], known, estimated[rows], signed[rows]
-        return IssueTimes(rows, series, *marks, first_seen)
+        times = IssueTimes(
+            np.arange(len(raw)), series, outside, whole, known, estimated, signed, first_seen
+        )
+        return times.take(rows)
 
     def windows(self, issues: Sequence[IssueTimes], length: int, reads: str = "inputs") -> Windows:
         """The windows of several series, each of which starts from the training means."""
@@ -324,11 +326,8 @@ class Recipe:
         if not self.autocorrelations or not any(map(np.any, gaps.values())):
             return np.zeros_like(next(iter(gaps.values())))
         blank = {name: gaps[name] & ~column.aside for name, column in columns.items()}
-        too_old = {
-            name: blank[name] & ~(latest_before(column.values)[1] <= LONGEST_BRIDGE)
-            for name, column in columns.items()
-        }
-        bridged = _at_any_lag(gaps, self.lags, False) & ~_at_any_lag(too_old, self.lags, True)
+        too_old = {name: blank[name] & ~can_bridge(columns[name].values) for name in columns}
+        bridged = at_any_lag(gaps, self.lags, False) & ~at_any_lag(too_old, self.lags, True)
         for shift in {*map(self._shift, columns)}:  # the issue time, and the time of known weather
             bridged &= ~np.all([blank[n] for n in columns if self._shift(n) == shift], 0)
         return bridged
@@ -365,14 +364,6 @@ def all_known(sources: dict[str, np.ndarray]) -> np.ndarray:
 def _steps_of_a_storm(step: str | None) -> int:
     """For how many steps rain can explain a rise: three days, and at least three steps."""
     return max(3, pd.Timedelta(days=3) // length(parse_step(step, "step"))) if step else 3
-
-
-def _at_any_lag(marks: dict[str, np.ndarray], lags: dict[str, list[int]], before: bool) -> Any:
-    found = np.zeros_like(next(iter(marks.values())))
-    for name, marked in marks.items():
-        for lag in lags[name]:
-            found |= shifted(marked, -lag, before)
-    return found
 
 
 def _same_step(first: str | None, second: str | None) -> bool:

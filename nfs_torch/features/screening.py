@@ -73,7 +73,8 @@ class Limits:
             ratios = values[1:] / (abs(values[:-1]) + high / 100)
             rank = len(ratios) - 1 - _extremes(count)
             flashiness = np.partition(ratios, rank)[rank]
-        return cls(*map(float, (low, high, ordered[len(values) // 2], flashiness)), count)
+        median = ordered[len(values) // 2]
+        return cls(float(low), float(high), float(median), float(flashiness), count)
 
     @property
     def is_rainlike(self) -> bool:
@@ -102,16 +103,17 @@ class Limits:
             steps: For how many steps rain can explain a leap.
         """
         _, aside, late = found = Screened.untouched(values)
-        beyond, least = np.maximum(values - self.high, self.low - values), self.allowance(0)
-        if not (suspect := beyond > least).any():
+        least = self.allowance(0)
+        if not (suspect := (values > self.high + least) | (values < self.low - least)).any():
             return found
+        beyond = np.maximum(values - self.high, self.low - values)
         previous, _ = latest_before(values)
         before = np.where(np.isnan(previous), self.median, previous)
         ratio = _LEAP_OF_A_LEVEL if self.low > self.high / 2 else _LEAP
         suspect &= _apart(values, before, ratio) & (abs(values - before) > least)
         rain = storms() if self.low >= 0 and suspect.any() else np.empty((0, len(values)))
         level, resume = self.median, -1
-        for row in np.flatnonzero(suspect):
+        for row in np.flatnonzero(suspect).tolist():
             if row < resume:
                 continue
             follows_a_slip = resume > 0 and np.isnan(values[resume:row]).all()

@@ -13,6 +13,7 @@ _SIGNED_NAME = re.compile(
 _SIGNED_UNIT = re.compile(r"c?m|ft|feet|m?\W*(aod|asl|nap|nn|nhn)|(°|deg)[cf]")
 _AMOUNT_NAME = re.compile(r"^[qp]\d*$|^q(obs|sim)|flow|disch|runoff|rain|prec|prcp|abfluss|debit")
 _AMOUNT_UNIT = re.compile(r"(m3|m\^3|l|ft3|mm)/.+|cfs|cumecs?|mg/l")
+_OFTEN = 0.01  # the share of exact zeros from which a column is seen to stop at zero
 
 
 def cannot_be_negative(name: str, unit: str, seen: np.ndarray) -> bool:
@@ -30,9 +31,9 @@ def cannot_be_negative(name: str, unit: str, seen: np.ndarray) -> bool:
     bare, unit, seen = normalize_name(bare), normalize_name(unit or stated), seen[~np.isnan(seen)]
     if seen.min() < 0:
         return False
-    if _AMOUNT_UNIT.fullmatch(unit):
+    if _AMOUNT_UNIT.fullmatch(unit) or (seen == 0).mean() > _OFTEN:
         return True
     if _SIGNED_NAME.search(bare) or _SIGNED_UNIT.fullmatch(unit):
         return False
     is_skewed = seen.mean() > 1.1 * np.median(seen)
-    return bool(_AMOUNT_NAME.search(bare) or is_skewed or (seen == 0).sum() > 1)
+    return bool(_AMOUNT_NAME.search(bare) or is_skewed)

@@ -108,9 +108,11 @@ def test_each_basin_of_a_regional_model_has_its_own_flood_threshold(river, head)
     model = TSKRegressor(2, head=head, max_epochs=5)
     forecaster = Forecaster(model, "Q", regional=True).fit(basins)
     for name, basin in basins.items():
-        assert f"{name} {basin['Q'][:700].quantile(0.95):.4g}" in forecaster.notes_[-1]
-        share = forecaster.predict({name: basin})["flood_probability"].mean()
-        assert share == pytest.approx(0.05, abs=0.03)
+        threshold = basin["Q"][:700].quantile(0.95)
+        assert f"{name} {threshold:.4g}" in forecaster.notes_[-1]
+        forecasts = forecaster.predict({name: basin})
+        chance, excess = forecasts["flood_probability"], forecasts["simulated"] / threshold
+        assert chance[excess > 1.2].min() > 0.5 > chance[excess < 0.8].max()
 
 
 @pytest.mark.parametrize("column", ["tmean", "Prec", "Q"])
