@@ -106,12 +106,12 @@ def with_sizes(scores: np.ndarray, model: nn.Module, seconds: float) -> np.ndarr
 
 def score_table(scores: np.ndarray, series: Any) -> pd.DataFrame:
     """Rows of the ``COLUMNS`` that have observations, as a table indexed by their numbers."""
-    table = pd.DataFrame(scores, columns=list(COLUMNS))
-    table.insert(0, "series", series)
-    table = table[table["n"].notna()]
-    table = table.astype(dict.fromkeys(["split", "lead", "n", "rules", "parameters"], int))
-    ratings = table["moriasi"].fillna(-1).astype(int)
-    return table.assign(
-        split=pd.Index(SPLITS).array.take(table["split"].to_numpy()),
-        moriasi=pd.Index(RATINGS).array.take(ratings.to_numpy(), allow_fill=True),
+    rows = np.flatnonzero(~np.isnan(scores[:, COLUMNS.index("n")]))
+    columns: dict[str, Any] = dict(zip(COLUMNS, scores[rows].T, strict=True))
+    columns |= {name: columns[name].astype(int) for name in ("lead", "n", "rules", "parameters")}
+    for name, words in {"split": SPLITS, "moriasi": RATINGS}.items():
+        places = np.nan_to_num(columns[name], nan=-1).astype(int)
+        columns[name] = pd.Index(words).array.take(places, allow_fill=True)
+    return pd.DataFrame(
+        {"series": series if isinstance(series, str) else series[rows]} | columns, rows
     )

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogLocator
 
 OBSERVED = "#222222"
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31", "#999999")
 
 _WIDTH = 10  # inches
+_DPI = 120
+_MOST_TICKS = 4
 _STYLE = {
     "axes.prop_cycle": cycler(color=COLORS),
     "axes.spines.right": False,
@@ -77,14 +80,18 @@ def panels(
             1 - top / (height * rows),
         )
         figure.subplots_adjust(*sides, across / wide, down / high)
-    return figure, figure.subplots(rows, columns, squeeze=False, **shared).ravel()
+    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
+    for panel in axes:  # a tick takes longer to make than a curve
+        panel.locator_params(nbins=_MOST_TICKS if columns > 1 else _MOST_TICKS + 2)
+    return figure, axes
 
 
 def log_axis(axis: Any) -> None:
     """Make ``axes.xaxis`` or ``axes.yaxis`` logarithmic, with plain numbers as labels."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter("")
+    axis.set_major_locator(LogLocator(subs=(1, 3), numticks=2 * _MOST_TICKS))
+    axis.minorticks_off()
 
 
 def data_uri(figure: Figure) -> str:
@@ -93,5 +100,8 @@ def data_uri(figure: Figure) -> str:
     if engine:  # savefig would draw everything once more just to lay it out
         engine.execute(figure)
         figure.set_layout_engine(None)
-    figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+    for axis in (axis for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)):
+        if not axis.get_label_text():  # or the ticks are measured to place an empty label
+            axis.set_label_coords(0, 0)
+    figure.savefig(buffer, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

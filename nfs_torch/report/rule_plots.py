@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from nfs_torch.report.drawing import COLORS, OBSERVED, Margins, panels, room_for
@@ -47,7 +48,10 @@ def memberships(why: Explanation, before: RuleBase | None = None) -> Figure:
         values = transform.forward(values) if transform else values
         _draw_sets(axes[count - 1], why, output, earlier, values, False)
     for number, panel in enumerate(axes):
-        panel.set_yticks([0, 0.5, 1] if number % columns == 0 else [])
+        if number % columns:
+            panel.yaxis.set_visible(False)
+        else:
+            panel.set_yticks([0, 0.5, 1])
     for panel in axes[count:]:
         panel.set_visible(False)
     return figure
@@ -57,10 +61,10 @@ def _draw_sets(
     panel: Any, why: Explanation, variable: Variable, before: Any, data: np.ndarray, scattered: bool
 ) -> None:
     low, high = variable.range
-    values = torch.linspace(0, 1, 400, dtype=torch.float64).square() * (high - low) + low
+    values = torch.linspace(0, 1, 250, dtype=torch.float64).square() * (high - low) + low
     if variable.warp and (knee := 1 / variable.warp[1]) < high - low and low >= 0:
         panel.set_xscale("asinh", linear_width=knee)  # the scale on which the sets lie
-        ticks = low + knee * np.sinh(np.linspace(0, np.arcsinh((high - low) / knee), 5))
+        ticks = low + knee * np.sinh(np.linspace(0, np.arcsinh((high - low) / knee), 4))
         ticks = np.unique([float(f"{tick:.1g}") for tick in ticks])
         panel.set_xticks(ticks, map(short, ticks))
         panel.minorticks_off()
@@ -72,8 +76,9 @@ def _draw_sets(
     for k, (term, degrees) in enumerate(zip(variable.terms, variable.degrees(values), strict=True)):
         panel.plot(values, degrees, color=COLORS[k % len(COLORS)], label=term.label)
     if before and before.terms:
-        for k, degrees in enumerate(before.degrees(values)):
-            panel.plot(values, degrees, "--", color=COLORS[k % len(COLORS)], linewidth=0.7)
+        curves: Any = [np.column_stack([values, degrees]) for degrees in before.degrees(values)]
+        dashed = LineCollection(curves, colors=COLORS, linestyles="--", linewidths=0.7)
+        panel.add_collection(dashed, autolim=False)
     if not scattered and len(variable.terms) <= _MOST_NAMED_SETS:
         lines = panel.lines[: len(variable.terms)]
         labels = [term.label for term in variable.terms]
@@ -138,7 +143,8 @@ def surfaces(why: Explanation, inputs: list[str] | None = None) -> Figure:
         if len(group) == 1:
             panel.plot(lines[0], response)
         else:
-            figure.colorbar(panel.contourf(*grid, response, 12, cmap="YlGnBu"))
+            filled = panel.contourf(*grid, response, 12, cmap="YlGnBu")
+            figure.colorbar(filled, ticks=filled.levels[::3])
             panel.plot(*why.sample[:, group].mT, ".", color=OBSERVED, markersize=1, alpha=0.4)
             panel.set(xlim=ends[0], ylim=ends[1], ylabel=labels[1])
         panel.set(xlabel=labels[0], title=with_unit(why.output_name, why.units))
