@@ -13,6 +13,7 @@ from nfs_torch.data import Table, write_csv
 from nfs_torch.data.axis import show
 from nfs_torch.data.files import WORKBOOKS
 from nfs_torch.data.table import listed
+from nfs_torch.features.notes import set_aside_notes
 from nfs_torch.features.recipe import Recipe
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
@@ -41,7 +42,10 @@ def run(arguments: argparse.Namespace) -> None:
     shown, faults = [], []
     for table in tables:
         own = forecasts[forecasts["series"] == table.name]
-        for note in table.notes:
+        notes = list(table.notes)
+        if isinstance(model, Forecaster):
+            notes += set_aside_notes(model.models_.for_series(table).recipe, table)
+        for note in notes:
             print(f"Note: {note}")
         try:
             shown.append(_latest(model, table, own).drop(columns="observed", errors="ignore"))
@@ -71,7 +75,7 @@ def _latest(model: Forecaster | RuleBase, table: Table, own: pd.DataFrame) -> pd
         recipe = model.models_.for_series(table).recipe
         is_plain, (last, cause) = recipe.plain, _last_issue(recipe, table)
     if is_plain:
-        if lost := len(index) - own["issue_time"].nunique():
+        if lost := len(index) - own["time"].nunique():
             print(f"Note: {lost:,} row(s) lack an input and got no prediction.")
         if own.empty:
             raise ValueError("every row lacks an input")

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
-import yaml
 from filelock import FileLock
 
 from nfs_torch.cli.predict import safe_output, source_for
 from nfs_torch.cli.source import Source
+from nfs_torch.cli.yaml_files import read_settings
 from nfs_torch.data import RECORDS, Table, write_csv
 from nfs_torch.files import DRAFT_SUFFIX
 from nfs_torch.forecaster import Forecaster
@@ -47,6 +47,12 @@ def run(arguments: argparse.Namespace) -> None:
         print(latest.to_string(index=False, float_format="{:.6g}".format))
 
 
+def _origin(folder: Path) -> str | None:
+    """What tells one trained model of a run folder from another."""
+    path = folder / MODEL_FILE
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else None
+
+
 class _Run:
     """A run folder, which keeps what it has learnt since its training under ``realtime/``."""
 
@@ -54,16 +60,18 @@ class _Run:
         if not folder.is_dir():
             raise ValueError(f"{folder} is not a run folder")
         self.folder, self.home = folder, folder / "realtime"
+        origin = _origin(folder)
         forecaster = Forecaster.load(folder)
         self.source = source_for(forecaster, arguments)
-        config = yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8"))
+        config = read_settings(folder / "config.yaml")[0]
+        if _origin(folder) != origin:
+            raise ValueError(f"{folder} was trained anew just now; run the same command again")
         codes = {key: value for key, value in self.source.read.items() if key == "missing"}
         self.training = Source(config["data"], read=codes | forecaster.reading)
         learner = config["learner"] if isinstance(config.get("learner"), dict) else {}
         self.stream = Stream.of(forecaster, learner.get("forgetting", RLS.forgetting))
         self.source.saved = self.stream.reading
         # A model trained anew in this folder starts a state of its own, and the old one stays.
-        origin = hashlib.sha256((folder / MODEL_FILE).read_bytes()).hexdigest()[:12]
         self.state = self.home / f"state-{origin}.safetensors"
 
     def update(self) -> pd.DataFrame:

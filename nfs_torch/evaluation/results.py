@@ -102,18 +102,18 @@ class Results:
         ranked = trials.sort_values(list(order), ascending=list(order.values()), kind="stable")
         table = ranked.drop_duplicates("setting").reset_index().set_index("setting")
         table = table.drop(columns=[*REPEATS, *order, "failure"], errors="ignore")
-        table = table.join(
-            trials.groupby("setting").agg(
-                validation_nse=("validation_nse", "mean"),
-                validation_nse_sd=("validation_nse", "std"),
-                validation_rmse=("validation_rmse", "mean"),
-                repeats=("failed", "size"),
-                failed=("failed", "sum"),
-                failure=("failure", "first"),
-            )
-        )
+        each = trials.groupby("setting")
+        scores = {
+            "validation_nse": each["validation_nse"].mean(),
+            "validation_nse_sd": each["validation_nse"].std(),
+            "validation_rmse": each["validation_rmse"].mean(),
+            "repeats": each.size(),
+            "failed": each["failed"].sum(),
+            "failure": each["failure"].first(),
+        }
         order.pop("fold", None)
-        return table.sort_index().sort_values(list(order), ascending=list(order.values()))
+        table = pd.DataFrame(dict(table.sort_index().items()) | scores)
+        return table.sort_values(list(order), ascending=list(order.values()))
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -220,12 +220,16 @@ class Results:
 
 def typical(rows: pd.DataFrame, keys: list[str], columns: Any) -> Any:
     """Scores for each key: the median over the series, so that no odd basin decides."""
+    if rows["series"].nunique() <= 1:
+        return rows.groupby(keys)[columns].mean()
     return rows.groupby([*keys, "series"])[columns].mean().groupby(keys).median()
 
 
 def with_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
     """Rows with their trial's labels. One that clashes, as ``split`` does, ends in ``_label``."""
-    return table.join(labels.rename(columns={name: f"{name}_label" for name in table}), "trial")
+    own = labels.loc[table["trial"]].set_axis(table.index)
+    own.columns = [f"{name}_label" if name in table else name for name in own]
+    return pd.concat([table, own], axis=1)
 
 
 def best_first(trials: pd.DataFrame) -> pd.DataFrame:
@@ -235,4 +239,4 @@ def best_first(trials: pd.DataFrame) -> pd.DataFrame:
 
 def _in_order(table: pd.DataFrame) -> pd.DataFrame:
     first = [name for name in ("series", "model", "seed") if name in table]
-    return table[[*first, *(name for name in table if name not in first)]]
+    return table.reindex(columns=[*first, *(name for name in table if name not in first)])

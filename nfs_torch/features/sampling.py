@@ -75,7 +75,7 @@ def samples(
             )
         chosen.append(np.flatnonzero(rows))
     training, validation = chosen
-    is_enough = _calibrates_alone(y[validation], y[training])
+    is_enough = calibrates_alone(y[validation], y[training])
     chosen.append(validation if is_enough else np.concatenate([validation, training]))
     parts = [everything.take(torch.from_numpy(rows)) for rows in chosen]
     for step in recipe.steps if reads == "inputs" else ():
@@ -83,7 +83,7 @@ def samples(
     return parts
 
 
-def _calibrates_alone(validation: np.ndarray, training: np.ndarray) -> bool:
+def calibrates_alone(validation: np.ndarray, training: np.ndarray) -> bool:
     """Whether the validation targets are many enough, and vary enough, to stand for later ones."""
     spreads = [np.ptp(np.nanquantile(y, [0.05, 0.95])) for y in (validation, training)]
     return len(validation) >= _FEWEST_TO_CALIBRATE and spreads[0] >= _DRY * spreads[1]

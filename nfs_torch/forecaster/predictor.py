@@ -273,7 +273,9 @@ class SeriesModels(nn.Module):
         """The options and the date format that :func:`~nfs_torch.data.later.read_later` takes."""
         recipe = self.predictors[0].recipe
         undated = {"time": "none"} if recipe.plain else {}
-        return undated | options, recipe.shown.get("date_format")
+        daily = recipe.step in ("B", "D") and not options.get("resample")
+        step = {"step": recipe.step} if daily else {}  # a few rows cannot tell the two apart
+        return undated | step | options, recipe.shown.get("date_format")
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""

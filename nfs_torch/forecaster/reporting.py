@@ -103,7 +103,7 @@ class Reporting:
                 quantiles = from_errors(simulated)
             else:
                 quantiles = self._in_units(quantiles.flatten(-2)).view_as(quantiles)
-            flat = quantiles.flatten(-2).clamp_min(floor)
+            flat = quantiles.flatten(-2).clamp_min_(floor)
             lower, upper, rest = flat.view_as(quantiles).split([1, 1, len(LEVELS)], -1)
             if self.trusts_head and hasattr(self.head, "probability"):
                 probability = self.head.probability(raw)
@@ -118,7 +118,7 @@ class Reporting:
                 ends = ends[0].minimum(simulated), ends[1].maximum(simulated)
             return torch.stack([simulated, *ends, probability, crps])
 
-        size = rows_per_chunk(raw, len(levels) * observed.shape[-1] * raw.shape[:-2].numel())
+        size = rows_per_chunk(raw, 4 * len(levels) * observed.shape[-1] * raw.shape[:-2].numel())
         chunks = map(summary, *(part.split(size, -2) for part in (raw, observed, floors)))
         return Forecasts(*torch.cat(list(chunks), -2))
 

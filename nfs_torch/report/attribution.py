@@ -22,8 +22,10 @@ class Attribution(NamedTuple):
 
 
 @torch.no_grad()
-def attribute(model: FittedModel, base: RuleBase, x: Tensor, output: int) -> Attribution:
-    """See :attr:`Explanation.contributions`."""
+def attribute(
+    model: FittedModel, base: RuleBase, x: Tensor, output: int, floored_rows: int | None = None
+) -> Attribution:
+    """See :attr:`Explanation.contributions` and :attr:`Explanation.floored_rows`."""
     layer, column = model.layer, model.point_outputs[output]
     head = model.head
     scale, shift = (1.0, 0.0) if head is None else (head.scale[output], head.mean[output])
@@ -47,7 +49,9 @@ def attribute(model: FittedModel, base: RuleBase, x: Tensor, output: int) -> Att
             if layer.fallback != "nearest":
                 shares = shares * fired[rows]
             torch.mul(shares, own + (value - mean), out=part)
-        prediction[rows] = value if model.floor is None else value.clamp_min(model.floor)
+        prediction[rows] = value
+        if model.floor is not None:
+            prediction[:floored_rows][rows].clamp_min_(model.floor)
         parts[-1, rows] = prediction[rows] - value * (fired[rows] | (layer.fallback == "nearest"))
     return Attribution(prediction, parts, fired)
 

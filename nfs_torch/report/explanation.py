@@ -65,16 +65,17 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
         raise ValueError(f"the data hold {1 + len(others)} series; explain one at a time")
     predictor = forecaster.models_.for_series(table)
     parts, recipe = as_fuzzy_model(predictor), predictor.recipe
-    windows, rows = predictor.windows(table)
+    times = recipe.issue_times(table, predictor.reads)
+    windows, rows = recipe.windows([times], predictor.window, predictor.reads), times.rows
     if not len(rows):
         raise ValueError("no forecast can be issued: the data never hold all the lags at once")
     base, index = describe(parts), table.frame.index[rows].rename("issue_time")
     k = _position(_output_names(parts, base), output)
     observed = recipe.at_leads(recipe.observed(table), rows)
     period = recipe.at_leads(periods(table, predictor.starts), rows, 2)
-    period = np.where((period == period[:, :1]).all(1), period[:, 0], -1)
-    x = evaluate(parts.front, windows)
-    return Explanation(parts, base, x, index, k, observed, period, recipe.units)
+    period = np.where((period == period[:, :1]).all(1) & ~times.estimated, period[:, 0], -1)
+    x, floored = evaluate(parts.front, windows), int((~times.signed).sum())
+    return Explanation(parts, base, x, index, k, observed, period, recipe.units, floored)
 
 
 def _output_names(parts: FittedModel, base: RuleBase) -> list[str]:
@@ -99,8 +100,9 @@ class Explanation:
         output: The position of the output that is explained.
         observed: For a forecaster, all its targets at each row.
         period: For a forecaster, each row's period as an index into ``SPLITS``, or -1 if its
-            targets straddle two.
+            targets straddle two or an input is estimated.
         units: The unit of each column that states one.
+        floored_rows: How many rows come before a negative reading lifts the model's floor.
     """
 
     parts: FittedModel
@@ -111,6 +113,7 @@ class Explanation:
     observed: np.ndarray | None = None
     period: np.ndarray | None = None
     units: dict[str, str] = field(default_factory=dict)
+    floored_rows: int | None = None
 
     @cached_property
     def rules(self) -> pd.DataFrame:
@@ -218,7 +221,7 @@ class Explanation:
         if self.period is None or self.observed is None or not (rows := self.period == 0).any():
             return self
         kept = {"observed": self.observed[rows], "period": self.period[rows]}
-        return replace(self, x=self.x[rows], index=self.index[rows], **kept)
+        return replace(self, x=self.x[rows], index=self.index[rows], floored_rows=None, **kept)
 
     @property
     def input_names(self) -> list[str]:
@@ -265,4 +268,4 @@ class Explanation:
 
     @cached_property
     def _attribution(self) -> Attribution:
-        return attribute(self.parts, self.base, self.x, self.output)
+        return attribute(self.parts, self.base, self.x, self.output, self.floored_rows)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from nfs_torch.features.samples import Samples, evaluate
+from nfs_torch.features.sampling import calibrates_alone
 from nfs_torch.formats import describe
 from nfs_torch.fuzzy import TSK, FuzzySystem
 from nfs_torch.learning import Gradient
@@ -95,7 +96,10 @@ def simplify(
     chosen = max(good, default=0)
     if is_forecaster:
         predictor.model.core = layers[chosen]
-        predictor.calibrate(predictor.windows(table)[0][torch.from_numpy(masks[1])], pairs[1].y)
+        borrows = not calibrates_alone(pairs[1].y.numpy(), pairs[0].y.numpy())
+        rows = torch.from_numpy(masks[1] | (masks[0] & borrows))
+        was_learnt = torch.from_numpy(masks[0])[rows] if borrows else None
+        predictor.calibrate(predictor.windows(table)[0][rows], everything.y[rows], was_learnt)
     else:
         model.module_ = model.model_.core = layers[chosen]
     return Simplified(model, steps.assign(chosen=steps.index == chosen))

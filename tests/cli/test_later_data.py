@@ -253,3 +253,21 @@ def test_python_takes_the_commands_names_and_arrays():
     arrays = {"horizon": np.array([1]), "lags": np.arange(4), "split": np.array([0.7, 0.15, 0.15])}
     fitted = linear(features="lags", select="all", **arrays).fit(RECORD)
     pd.testing.assert_frame_equal(fitted.predict(RECORD), linear().fit(RECORD).predict(RECORD))
+
+
+def test_a_few_later_rows_are_read_as_business_days_too(capsys):
+    frame = RECORD[RECORD.index.day_of_week < 5]
+    frame.to_csv("weekdays.csv")
+    frame[-8:].to_csv("week.csv")
+    assert nfs("train --data weekdays.csv --target Q model=linear --out run") == 0
+    assert nfs("predict run --data week.csv --out forecast.csv") == 0
+    assert (
+        pd.read_csv("forecast.csv")["time"].iloc[-1] == f"{frame.index[-1] + pd.offsets.BDay():%F}"
+    )
+
+
+def test_predict_names_a_reading_that_it_sets_aside(capsys):
+    linear().fit(RECORD).save("model.safetensors")
+    RECORD.assign(Q=RECORD["Q"].mask(RECORD.index == RECORD.index[-9], 25_000)).to_csv("slip.csv")
+    assert nfs("predict model.safetensors --data slip.csv") == 0
+    assert "Set aside 'Q' = 25000" in capsys.readouterr().out

@@ -13,6 +13,7 @@ from nfs_torch import (
     NetworkRegressor,
     TSKRegressor,
     benchmark,
+    explain,
     load_record,
 )
 from nfs_torch.data import as_table
@@ -159,3 +160,12 @@ def test_a_forecast_lies_inside_its_own_interval(river, head, seed):
     model = TSKRegressor(2, head=head, max_epochs=1)
     forecasts = Forecaster(model, "Q", mode="simulation", **settings).fit(record).predict(record)
     assert forecasts.eval("lower <= simulated <= upper").all()
+
+
+def test_an_explanation_follows_the_forecast_below_zero(river):
+    frame = river()
+    frame.iloc[-30:, 1] -= 10
+    forecaster = Forecaster(TSKRegressor(2, max_epochs=2, roots=False), "Q").fit(frame)
+    forecasts = forecaster.predict(frame)["simulated"]
+    assert forecasts.min() < 0
+    np.testing.assert_allclose(explain(forecaster, frame).prediction, forecasts, atol=1e-9)

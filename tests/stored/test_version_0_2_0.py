@@ -30,14 +30,18 @@ def test_a_documented_import_works(line):
 
 @pytest.mark.parametrize("name", SCORES["model"].unique())
 def test_a_forecaster_gets_every_score_that_it_got(name, tmp_path):
-    expected = SCORES[SCORES["model"] == name].drop(columns="model").reset_index(drop=True)
+    changed = ["peak_timing"]  # which has since taken NeuralHydrology's definition
+    expected = SCORES[SCORES["model"] == name].drop(columns=["model", *changed])
+    expected = expected.reset_index(drop=True)
     data = RECORD[:400]
     if expected["series"].nunique() == 2:
         data = {"up": data, "down": data.assign(Q=data["Q"] ** 0.7)}
     old = nfs.Forecaster.load(FOLDER / f"{name}.safetensors")
     old.save(tmp_path / "again.safetensors")
     for forecaster in (old, nfs.Forecaster.load(tmp_path / "again.safetensors")):
-        scores = forecaster.score(data).query("split == 'test'").drop(columns="fit_seconds")
+        scores = (
+            forecaster.score(data).query("split == 'test'").drop(columns=["fit_seconds", *changed])
+        )
         pd.testing.assert_frame_equal(scores.reset_index(drop=True), expected, check_dtype=False)
 
 
