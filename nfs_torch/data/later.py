@@ -36,6 +36,9 @@ def read_later(
         with suppress(ValueError):
             if date_format and not saved.get("date_format"):
                 return read_later(read, {**saved, "date_format": date_format})
+        with suppress(ValueError):
+            if saved.get("step"):  # the model then names the data's step beside its own
+                return _read(read, {**saved, "step": None})
         raise
     for key, (risky, other) in _SILENT.items():
         if saved.get(key) == risky and _differ(tables, read, {**saved, key: None}):
