@@ -1,7 +1,7 @@
 """What all fuzzy estimators share, and the TSK and ANFIS regressors and classifiers."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field
 from typing import Any, ClassVar
 
@@ -41,6 +41,8 @@ class FuzzyEstimator(TrainedEstimator):
             rows, all rows train for exactly ``max_epochs``.
         device: ``"cpu"``, ``"cuda"``, or ``"auto"``, which takes CUDA unless the fit is small.
         random_state: Seeds the held-out rows, the clustering and the batches.
+        trainer: Arguments of Lightning's ``Trainer``, such as ``logger``, ``callbacks`` and
+            ``precision``; see :class:`~nfs_torch.learning.Schedule`.
     """
 
     membership: Shapes = "gaussian"
@@ -54,6 +56,7 @@ class FuzzyEstimator(TrainedEstimator):
     validation_fraction: float = 0.15
     device: str = "auto"
     random_state: Any = 0
+    trainer: Mapping[str, Any] | None = None
 
     # What "auto" allows for a table and for a series, whose lags largely repeat each other.
     _auto_inputs: ClassVar[tuple[int, int]]
@@ -66,7 +69,7 @@ class FuzzyEstimator(TrainedEstimator):
 
     def _stack_key(self) -> Hashable | None:
         learner = self._learner().shared_settings()
-        return learner and (self._shape_key(), learner)
+        return None if self.trainer else learner and (self._shape_key(), learner)
 
     def _build(self, problem: Problem) -> nn.Module:
         x, y = problem.rows(problem.train)

@@ -62,6 +62,7 @@ class NetworkRegressor(WithHead, TrainedEstimator):
     validation_fraction: float = 0.15
     device: str = "auto"
     random_state: Any = 0
+    trainer: Mapping[str, Any] | None = None
 
     dtype: ClassVar[torch.dtype] = torch.float32
 

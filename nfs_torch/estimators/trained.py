@@ -1,7 +1,7 @@
 """Estimators whose core a learner trains."""
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
 from typing import Any, Self
@@ -18,7 +18,7 @@ from nfs_torch.model.heads import Head
 from nfs_torch.model.losses import mse
 
 _FINE_TUNING = Gradient(lr=0.002, batch_size=256)
-_OF_THE_RUN = ("learner", "max_epochs", "patience", "device", "random_state")
+_OF_THE_RUN = ("learner", "max_epochs", "patience", "device", "random_state", "trainer")
 
 
 class TrainedEstimator(Estimator):
@@ -35,6 +35,7 @@ class TrainedEstimator(Estimator):
     max_epochs: int
     patience: int
     device: str
+    trainer: Mapping[str, Any] | None = None
     history_: History
 
     def set_params(self, **settings: Any) -> Self:
@@ -48,7 +49,7 @@ class TrainedEstimator(Estimator):
 
     def _schedule(self, **options: Any) -> Schedule:
         own = {"max_epochs": self.max_epochs, "patience": self.patience, "device": self.device}
-        return super()._schedule(**own | options)
+        return super()._schedule(**own | {"trainer": self.trainer or None} | options)
 
     def _learner(self) -> Learner:
         return self.learner if isinstance(self.learner, Learner) else learner_named(self.learner)

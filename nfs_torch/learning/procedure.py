@@ -1,6 +1,6 @@
 """One training run: its schedule, the procedure that does the work, and its history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,8 @@ class Schedule:
         processes: How many processes on each machine share the fit, with one GPU each if there
             are GPUs. Lightning's DDP starts them by running the script again.
         nodes: How many machines do.
+        trainer: Arguments of Lightning's ``Trainer``. A logger or a callback may be given as a
+            function that builds it, so that each fit has its own.
     """
 
     max_epochs: int = 100
@@ -45,6 +47,7 @@ class Schedule:
     progress: bool = False
     processes: int = 1
     nodes: int = 1
+    trainer: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         require_counts(patience=self.patience, processes=self.processes, nodes=self.nodes)

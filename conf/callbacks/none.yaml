@@ -1,0 +1,2 @@
+# No callbacks. Training still stops after `model.patience` epochs without a better loss.
+{}
