@@ -4,3 +4,4 @@ lr: 0.01
 batch_size: 128
 weight_decay: 0.0
 clip: null
+scheduler: null # cosine, plateau, or a _target_ from torch.optim.lr_scheduler

@@ -3,3 +3,4 @@ lr: 0.05
 ridge: auto
 optimizer: adam
 weighted: null # by the error variance; null means yes for a time series
+scheduler: null # cosine, plateau, or a _target_ from torch.optim.lr_scheduler

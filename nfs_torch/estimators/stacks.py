@@ -102,6 +102,13 @@ class Stack:
         each = [p.isfinite().flatten(1).all(1) for p in self.core.parameters()]
         return (~torch.stack(each).all(0)).tolist()
 
+    def losses(self) -> Tensor:
+        """Each member's training and validation loss, ``(members, epochs + 1, 2)``."""
+        if self.history is None:
+            return torch.empty(1, 0, 2)
+        patience = self.fits[0].schedule.patience if self.fits[1:] else self.history.epochs
+        return self.history.losses(patience).expand(len(self), -1, -1).contiguous()
+
     def members(self) -> list[Trained | Exception]:
         """Each member's own core on the CPU, or its error."""
         if len(self) == 1:
@@ -152,7 +159,7 @@ def sort_into_stacks(fits: Sequence[Fit]) -> tuple[list[Stack], dict[int, Except
     for position, fit in enumerate(fits):
         key = None if fit.problem.front_learns else fit.estimator._stack_key()
         shared = replace(fit.schedule, seed=0, checkpoint=None)
-        is_alone = key is None or shared.processes * shared.nodes > 1
+        is_alone = key is None or shared.trainer or shared.is_distributed
         groups[position if is_alone else (key, shared, fit.tag)][position] = fit
     stacks: list[Stack] = []
     errors: dict[int, Exception] = {}

@@ -87,7 +87,7 @@ class TrainedEstimator(Estimator):
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         core, learner = self._build(problem), self._learner()
         whole, device = nn.Sequential(*problem.stages, core), torch.device("cpu")
-        if schedule.processes * schedule.nodes == 1:  # or else each process picks its own
+        if not schedule.is_distributed:  # or else each process picks its own
             device = learner.device_for(whole, problem.train, schedule.device)
             schedule = replace(schedule, device=str(device))
         whole.to(device)
@@ -116,7 +116,7 @@ class TrainedEstimator(Estimator):
             if not is_squared:
                 path = schedule.checkpoint and f"{schedule.checkpoint}.tuning"
                 tuner = _FINE_TUNING.adapted(problem.is_series, head.point_loss)
-                tuner.run(model, *data, loss, replace(schedule, checkpoint=path))
+                tuner.run(model, *data, loss, replace(schedule.unwatched(), checkpoint=path))
         else:
             with self._while_training(core) if learner.can_keep_order else nullcontext():
                 history = learner.run(model, *data, loss, schedule)

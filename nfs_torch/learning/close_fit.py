@@ -33,7 +33,7 @@ def try_close_fit(
     learner: Any, layer: Any, close: Any, samples: Samples, schedule: Schedule
 ) -> None:
     """Train ``close``, a copy of a layer or stack from before its training, and keep the better."""
-    schedule = replace(schedule, checkpoint=None)
+    schedule = replace(schedule.unwatched(), checkpoint=None)
     replace(learner, ridge=_RIDGE).run(close, samples, None, mse, schedule)
     x, y = samples.to(next(layer.parameters()).device)
     with torch.no_grad():

@@ -1,14 +1,16 @@
 """What a learner is."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+from torch.utils.data import DataLoader
 
 from nfs_torch.devices import SMALL_WORK, at_most_threads, resolve_device
 from nfs_torch.features.samples import Samples, Windows
+from nfs_torch.learning.inputs import OnLabels, are_labels, as_samples, default_loss, gathered
 from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.model.losses import Loss, mse
 
@@ -24,39 +26,69 @@ class Learner:
             only decides when to stop.
         trains_front: Whether it also trains a forecaster's leaky stores.
         can_keep_order: Whether a Mamdani model's sets are kept in order between its steps.
+        takes_batches: Whether it has :meth:`start_on_batches`, and so takes class labels and data
+            that do not fit in memory.
+        scheduler: What changes its optimiser's learning rate after each epoch, if anything.
     """
 
     part_kind: ClassVar[str] = "learner"
     only_squared_error: ClassVar[bool] = False
     trains_front: ClassVar[bool] = True
     can_keep_order: ClassVar[bool] = False
+    takes_batches: ClassVar[bool] = False
+    scheduler: Any = None
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Any
     ) -> Procedure:
         """Prepare to train a model that is already on the samples' device."""
+        if type(self).run is Learner.run:
+            raise NotImplementedError
+        return _OnePass(lambda: self.run(model, train, validation, loss, Schedule(seed=seed)))
+
+    def start_on_batches(self, model: nn.Module) -> Procedure:
+        """Prepare an optimiser, which Lightning steps on each batch of a data loader."""
         raise NotImplementedError
 
     def fit(
         self,
         model: nn.Module,
-        train: tuple[Any, Tensor],
-        validation: tuple[Any, Tensor] | None = None,
-        loss: Loss = mse,
+        train: Any,
+        validation: Any = None,
+        loss: Loss | None = None,
         **schedule: Any,
     ) -> History:
         """Train a model, or a stack of them, in place. It ends on the device where it began.
 
         Args:
             model: The model.
-            train: Inputs, and targets ``(rows, outputs)``. With the axis of a stack first, each of
-                its models has its own.
+            train: A pair of inputs and targets ``(rows, outputs)``, or a ``DataLoader`` of such
+                pairs. With the axis of a stack first, each of its models has its own. For the
+                gradient learner, the targets may be integer class labels ``(rows,)``.
             validation: Held-out inputs and targets, for early stopping.
-            loss: What to minimise.
+            loss: What to minimise; by default the mean squared error, or for labels the
+                cross-entropy.
             **schedule: Fields of :class:`Schedule`.
         """
-        held_out = None if validation is None else as_samples(validation)
-        return self.run(model, as_samples(train), held_out, loss, Schedule(**schedule))
+        plan = Schedule(**schedule)
+        if self.takes_batches and isinstance(train, DataLoader):
+            from nfs_torch.learning.trainer import train_model
+
+            if isinstance(validation, tuple):
+                validation = DataLoader([validation], batch_size=None)  # type: ignore[arg-type]
+            device = resolve_device(plan.device, self.step_work(model, train.batch_size or 2**20))
+            return train_model(self, model, train, validation, loss, plan, device)
+
+        def samples(data: Any) -> Samples:
+            nonlocal loss
+            match data:
+                case [x, y] if self.takes_batches and are_labels(y):
+                    loss = loss if isinstance(loss, OnLabels) else OnLabels(loss or default_loss(y))
+                    data = x, y[:, None]
+            return gathered(data) if isinstance(data, DataLoader) else as_samples(data)
+
+        parts = samples(train), None if validation is None else samples(validation)
+        return self.run(model, *parts, loss or mse, plan)
 
     def run(
         self,
@@ -78,6 +110,10 @@ class Learner:
 
     def adapted(self, is_series: bool, loss: str) -> Self:
         """The learner to use on a time series or a table, under a loss of this name."""
+        return self
+
+    def lasting(self, epochs: int) -> Self:
+        """The learner to use in a run of at most this many epochs."""
         return self
 
     def needs_squared_error(self, outputs_per_target: int) -> bool:
@@ -117,17 +153,17 @@ class Learner:
         return replace(self, **differing)  # type: ignore[type-var]
 
 
-def as_samples(pair: Any) -> Samples:
-    """The samples of a pair ``(inputs, targets)``, or a ``ValueError`` if it is none."""
-    match pair:
-        case [Tensor() | Windows() as x, Tensor() as y]:
-            if y.ndim not in (2, 3) or x.shape[: y.ndim - 1] != y.shape[:-1] or not y.numel():
-                raise ValueError(f"targets must have shape ({len(x)}, outputs), got {(*y.shape,)}")
-            return Samples(x, y)
-    raise ValueError(
-        "a learner takes pairs of whole tensors, as in fit(model, (x, y), (x_val, y_val)); "
-        "the estimators take arrays and data frames"
-    )
+class _OnePass(Procedure):
+    """A learner that has no epochs does all its work in the first."""
+
+    optimizer = None
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work = work
+
+    def epoch(self, number: int) -> None:
+        if number == 1:
+            self.work()
 
 
 def last_layer(model: nn.Module) -> tuple[nn.Sequential, Any]:

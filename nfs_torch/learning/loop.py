@@ -1,16 +1,20 @@
 """The epochs of one run: training, validating, and dropping a stack's finished members."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from nfs_torch.devices import device_of
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy.stacking import member_tensors, set_stack_size
 from nfs_torch.learning.early_stopping import EarlyStopping
 from nfs_torch.learning.graphs import Replayer, can_record
-from nfs_torch.learning.procedure import History, Procedure, Schedule
+from nfs_torch.learning.learners.optimizers import SchedulerChoice, make_scheduler
+from nfs_torch.learning.procedure import History, Procedure
 from nfs_torch.model.losses import Loss
 
 # The share of a stack still running at which the others are dropped: if they share their data, if
@@ -21,47 +25,68 @@ _BLIND_EPOCHS = 8  # the most that a GPU is given before the host asks who is st
 
 
 class Loop:
-    """Runs a procedure epoch by epoch, and keeps each model's best parameters.
+    """Counts a procedure's epochs, notes their losses, and keeps each model's best parameters.
+
+    After :meth:`hold`, :meth:`epoch` runs them. On a loader's batches, Lightning does, and
+    :meth:`record` follows each.
 
     Args:
         procedure: The learner at work.
         model: Its model.
-        train: The training rows, on the model's device.
-        validation: The held-out rows, if any.
-        loss: What is watched on those.
-        schedule: When to stop.
-        is_alone: Whether no other process shares the fit.
+        max_epochs: The most epochs.
+        patience: As in a schedule, or ``None`` to run all epochs and keep the last.
+        scheduler: The learner's setting of that name.
+
+    Attributes:
+        losses: The training and the validation loss, at the start and after each epoch.
     """
+
+    train: Samples
+    validation: Samples | None = None
 
     def __init__(
         self,
         procedure: Procedure,
         model: nn.Module,
-        train: Samples,
-        validation: Samples | None,
-        loss: Loss,
-        schedule: Schedule,
-        is_alone: bool,
+        max_epochs: int,
+        patience: int | None,
+        scheduler: SchedulerChoice,
     ) -> None:
-        self.procedure, self.model, self.train, self.validation = (
-            procedure,
-            model,
-            train,
-            validation,
-        )
-        self.loss, self.schedule, self.choices = loss, schedule, procedure.choices()
+        self.procedure, self.model, self.choices = procedure, model, procedure.choices()
+        self.max_epochs, self.patience = max_epochs, patience
+        self.scheduler = make_scheduler(scheduler, procedure.optimizer, max_epochs)
         self.epochs = self._asked_at = 0
         self.losses: list[Tensor] = []
         self.stopping: EarlyStopping | None = None
-        if validation is not None:
-            self.losses.append(self._validate())
-            kept = self.choices.values()
-            self.stopping = EarlyStopping(model, kept, self.losses[0], schedule.patience)
-        is_stack = bool(getattr(model, "stack_size", None))
-        may_shrink = is_stack and procedure.can_shrink and is_alone and not schedule.checkpoint
-        self._members = _Members(self) if may_shrink and self.stopping else None
-        is_recordable = is_alone and can_record(model, loss, train.y.device)
-        self._replayer = Replayer(procedure.optimizer) if is_recordable else None
+        self._members: _Members | None = None
+        self._replayer: Replayer | None = None
+
+    def hold(
+        self,
+        train: Samples,
+        validation: Samples | None,
+        loss: Loss,
+        is_alone: bool,
+        may_shrink: bool,
+    ) -> None:
+        """Take all the rows, which are on the model's device.
+
+        Args:
+            train: The training rows.
+            validation: The held-out rows, if any.
+            loss: What is watched on those.
+            is_alone: Whether no other process shares the fit.
+            may_shrink: Whether a stack may drop its finished members, which no checkpoint survives.
+        """
+        self.train, self.validation, self.loss = train, validation, loss
+        size = getattr(self.model, "stack_size", None)
+        unknown = torch.full((size,) if size else (), torch.nan, device=train.y.device)
+        self._begin(self._loss_on(validation) if validation else unknown)
+        if size and self.stopping and self.procedure.can_shrink and is_alone and may_shrink:
+            self._members = _Members(self)
+        # A graph would keep the learning rate with which it was recorded.
+        if is_alone and not self.scheduler and can_record(self.model, loss, train.y.device):
+            self._replayer = Replayer(self.procedure.optimizer)
 
     @property
     def is_ahead(self) -> bool:
@@ -72,15 +97,19 @@ class Loop:
         """Train and validate once more."""
         self.epochs += 1
         if self._replayer and (work := self.procedure.repeated_work(self.epochs)):
-            loss = self._replayer(lambda: self._watched(work))
+            losses = self._replayer(lambda: self._watched(work)).clone()
         else:
-            loss = self._watched(lambda: self.procedure.epoch(self.epochs))
-        if loss is not None:
-            self.losses.append(self._members.spread(loss) if self._members else loss.clone())
+            losses = self._watched(partial(self.procedure.epoch, self.epochs))
+        self._note(self._members.spread(losses) if self._members else losses)
+
+    def record(self, train_loss: Tensor, validation_loss: Tensor | None) -> None:
+        """Take the losses of an epoch that Lightning ran."""
+        self.epochs += 1
+        self._note(self._judged(train_loss, validation_loss))
 
     def finished(self, ask: bool) -> bool:
         """Whether the run is over. Only if ``ask`` is set does this wait for the device."""
-        if self.epochs >= self.schedule.max_epochs:
+        if self.epochs >= self.max_epochs:
             return True
         if not ask or self.stopping is None:
             return False
@@ -96,19 +125,22 @@ class Loop:
 
     def end(self) -> History:
         """Put the best parameters into the model, and say how the run went."""
-        epochs, best_epoch, losses = self.epochs, torch.tensor(self.epochs), torch.empty(0)
+        epochs, best_epoch = self.epochs, torch.tensor(self.epochs)
+        self.procedure.finish()
         if stopping := self.stopping:
             if self._members:
                 self._members.bring_back()
             stopping.restore()
             best_epoch = stopping.best_epoch.cpu()
-            epochs = min(
-                epochs, int(best_epoch.max()) + stopping.patience
-            )  # a GPU runs on a little
-            losses = torch.stack(self.losses[: epochs + 1]).cpu()
+            epochs = min(epochs, int(best_epoch.max()) + stopping.patience)  # a GPU runs on a bit
+        losses = torch.stack(self.losses[: epochs + 1], 1) if self.losses else torch.empty(2, 0)
+        train, validation = losses.cpu()
+        if not stopping and validation.isnan().all():
+            validation = torch.empty(0)
         self.model.zero_grad()
         self._members = self._replayer = None  # a cycle, which would keep a GPU's memory
-        return History(epochs, best_epoch, losses, {k: v.cpu() for k, v in self.choices.items()})
+        choices = {name: choice.cpu() for name, choice in self.choices.items()}
+        return History(epochs, best_epoch, validation, choices, train)
 
     def state_dict(self) -> dict[str, Any]:
         """What a checkpoint must hold besides the model and the optimiser."""
@@ -118,6 +150,7 @@ class Loop:
             "choices": self.choices,
             "procedure": self.procedure.state_dict(),
             "stopping": self.stopping and self.stopping.state_dict(),
+            "scheduler": self.scheduler and self.scheduler.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -126,22 +159,46 @@ class Loop:
         self.procedure.load_state_dict(state["procedure"])
         for name, choice in self.choices.items():
             choice.copy_(state["choices"][name])
-        if self.stopping:
+        if len(losses := state["losses"]):
+            self.losses = list(losses.to(device_of(self.model)))
+            self._begin(self.losses[0][1])
+        if self.stopping and state["stopping"]:
             self.stopping.load_state_dict(state["stopping"])
-            self.losses = list(state["losses"].to(self.train.y.device))
+        if self.scheduler and state["scheduler"]:
+            self.scheduler.load_state_dict(state["scheduler"])
 
-    def _watched(self, work: Callable[[], None]) -> Tensor | None:
-        work()
-        if self.stopping is None:
-            return None
-        self.stopping.update(loss := self._validate())
-        return loss
+    def _begin(self, loss: Tensor) -> None:
+        """Take the validation loss from before any training, which is NaN if it is unknown."""
+        self.losses = self.losses or [torch.stack([loss * torch.nan, loss])]
+        if self.patience and not self.stopping:
+            self.stopping = EarlyStopping(self.model, self.choices.values(), loss, self.patience)
 
-    def _validate(self) -> Tensor:
-        assert self.validation is not None
-        output = evaluate(self.model.eval(), self.validation.x)
+    def _watched(self, work: Callable[[], Tensor | None]) -> Tensor:
+        found = work()
+        train_loss = self._loss_on(self.train) if found is None else found
+        return self._judged(train_loss, self.validation and self._loss_on(self.validation))
+
+    def _judged(self, train_loss: Tensor, validation_loss: Tensor | None) -> Tensor:
+        """Both losses as one tensor, once early stopping has seen the second."""
+        if not self.losses:
+            self._begin(train_loss * torch.nan)
+        loss = train_loss * torch.nan if validation_loss is None else validation_loss
+        if self.stopping:
+            self.stopping.update(loss)
+        return torch.stack([train_loss, loss])
+
+    def _note(self, losses: Tensor) -> None:
+        self.losses.append(losses)
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            train, validation = losses.view(2, -1).nanmean(1)
+            self.scheduler.step(float(train if validation.isnan() else validation))
+        elif self.scheduler:
+            self.scheduler.step()
+
+    def _loss_on(self, samples: Samples) -> Tensor:
+        output = evaluate(self.model.eval(), samples.x)
         self.model.train()
-        return self.loss(output, self.validation.y)
+        return self.loss(output, samples.y)
 
 
 class _Members:
@@ -173,8 +230,8 @@ class _Members:
         self._resize(self.whole)
 
     def spread(self, values: Tensor) -> Tensor:
-        """Values of the running members in their places among all, with NaN for the others."""
-        return values.new_full((self.size,), torch.nan).index_copy_(0, self.places, values)
+        """Both losses of the running members in their places among all, with NaN for the others."""
+        return values.new_full((2, self.size), torch.nan).index_copy_(1, self.places, values)
 
     def _note(self) -> None:
         for whole, tensor in zip(self.whole, self.tensors, strict=True):

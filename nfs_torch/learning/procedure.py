@@ -1,10 +1,11 @@
 """One training run: its schedule, the procedure that does the work, and its history."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from nfs_torch.checks import require_counts
@@ -14,6 +15,8 @@ DIVERGED = "training diverged; try a lower lr or a larger ridge"
 
 Seed = int | Sequence[int]
 """A seed, or one for each model of a stack."""
+
+_OF_THE_HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "precision")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Schedule:
         nodes: How many machines do.
         trainer: Arguments of Lightning's ``Trainer``. A logger or a callback may be given as a
             function that builds it, so that each fit has its own.
+        logs: The folder of such loggers and callbacks, unless they name another.
     """
 
     max_epochs: int = 100
@@ -48,11 +52,28 @@ class Schedule:
     processes: int = 1
     nodes: int = 1
     trainer: Mapping[str, Any] | None = None
+    logs: str | Path = "logs"
 
     def __post_init__(self) -> None:
+        if self.trainer is not None:
+            own = {key: value for key, value in self.trainer.items() if value not in (None, {}, [])}
+            vars(self).update(
+                max_epochs=own.pop("max_epochs", self.max_epochs), trainer=own or None
+            )
         require_counts(patience=self.patience, processes=self.processes, nodes=self.nodes)
         if self.max_epochs != 0:
             require_counts(max_epochs=self.max_epochs)
+
+    @property
+    def is_distributed(self) -> bool:
+        """Whether several processes may share the fit, each of which picks its own device."""
+        own = self.trainer or {}
+        return (own.get("devices", self.processes), own.get("num_nodes", self.nodes)) != (1, 1)
+
+    def unwatched(self) -> "Schedule":
+        """The schedule on the same hardware, without loggers, callbacks and the like."""
+        own = {key: value for key, value in (self.trainer or {}).items() if key in _OF_THE_HARDWARE}
+        return replace(self, trainer=own)
 
 
 @dataclass(frozen=True)
@@ -65,21 +86,38 @@ class History:
         validation_loss: The loss at the start and after each epoch; empty without validation rows.
             In a stack it may be NaN after a model has stopped.
         choices: What the learner had chosen at that epoch, such as the hybrid learner's ``ridge``.
+        train_loss: NaN for the start, and then the loss on the training rows during each epoch.
     """
 
     epochs: int
     best_epoch: Tensor
     validation_loss: Tensor
     choices: dict[str, Tensor]
+    train_loss: Tensor = field(default_factory=lambda: torch.empty(0))
 
     def of_member(self, member: int, patience: int) -> "History":
         """How the run went for one model of a stack."""
         choices = {k: (v[member] if v.ndim else v).clone() for k, v in self.choices.items()}
-        if not len(self.validation_loss):
-            return History(self.epochs, self.best_epoch, self.validation_loss, choices)
-        best = self.best_epoch[member].clone()
-        epochs = min(self.epochs, int(best) + patience)
-        return History(epochs, best, self.validation_loss[: epochs + 1, member].clone(), choices)
+        epochs, best = self.epochs, self.best_epoch
+        if len(self.validation_loss):
+            best = best[member].clone()
+            epochs = min(epochs, int(best) + patience)
+        validation, train = (
+            losses[: epochs + 1, member].clone() if len(losses) else losses
+            for losses in (self.validation_loss, self.train_loss)
+        )
+        return History(epochs, best, validation, choices, train)
+
+    def losses(self, patience: int) -> Tensor:
+        """The training and validation loss, ``(models, epochs + 1, 2)``; NaN where there is none."""
+        train, validation = self.train_loss, self.validation_loss
+        if not len(train):
+            return torch.empty(1, 0, 2)
+        is_watched = bool(len(validation))
+        both = torch.stack([train, validation if is_watched else train * torch.nan], -1)
+        both = both.view(len(both), -1, 2).transpose(0, 1)
+        last = (self.best_epoch + patience).view(-1, 1, 1)
+        return both.masked_fill(torch.arange(len(train))[:, None] > last, torch.nan).contiguous()
 
 
 class Procedure:
@@ -108,7 +146,7 @@ class Procedure:
         """Go on with some members of a stack. The model and these data hold only those by now."""
         raise NotImplementedError
 
-    def repeated_work(self, number: int) -> Callable[[], None] | None:
+    def repeated_work(self, number: int) -> Callable[[], Tensor | None] | None:
         """Get ready for an epoch and return its work, if that launches the usual kernels.
 
         Such work can be recorded once as a CUDA graph and then replayed. ``None`` means that this
@@ -116,6 +154,16 @@ class Procedure:
         """
         return None
 
-    def epoch(self, number: int) -> None:
-        """Make one pass over the training rows; ``number`` counts from 1."""
+    def epoch(self, number: int) -> Tensor | None:
+        """Make one pass over the training rows; ``number`` counts from 1.
+
+        Returns:
+            Each model's training loss, if the pass has found it. Otherwise it is computed after.
+        """
         raise NotImplementedError
+
+    def before_step(self) -> None:
+        """Where Lightning steps the optimiser on a loader's batches, change the gradients."""
+
+    def finish(self) -> None:
+        """Bring the model up to date at the end of the run."""

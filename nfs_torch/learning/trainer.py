@@ -1,104 +1,158 @@
-"""Runs any learner under Lightning, with early stopping, checkpoints and a progress bar.
-
-Lightning spends about a millisecond on a step, which is more than a whole epoch of a small fuzzy
-model. So one of its steps is a *round* of as many epochs as fit in a tenth of a second.
-"""
+"""Builds Lightning's trainer for one of the package's own fits, and runs it."""
 
 import hashlib
+import inspect
 import logging
 import re
 import signal
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
-from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from torch import nn
 
+from nfs_torch.checks import choose
 from nfs_torch.devices import device_of
 from nfs_torch.features.samples import Samples, Windows
-from nfs_torch.learning.loop import Loop
+from nfs_torch.learning.module import FitModule, InMemory
 from nfs_torch.learning.procedure import DIVERGED, History, Schedule
-from nfs_torch.learning.ranks import RANKS, Ranks
 from nfs_torch.model.losses import Loss
 from nfs_torch.version import __version__
 
-_ROUND_SECONDS = 0.1
+_LOGGERS = {"csv": CSVLogger, "tensorboard": partial(TensorBoardLogger, default_hp_metric=False)}
 
 
 def train_model(
     learner: Any,
     model: nn.Module,
-    train: Samples,
-    validation: Samples | None,
-    loss: Loss,
+    train: Any,
+    validation: Any,
+    loss: Loss | None,
     schedule: Schedule,
     device: torch.device,
 ) -> History:
-    """See :meth:`~nfs_torch.learning.Learner.fit`."""
-    for samples in filter(None, (train, validation)):
-        _check(samples)
+    """See :meth:`~nfs_torch.learning.Learner.fit`. The data are samples, or data loaders."""
     home, was_training = device_of(model), model.training
+    own = schedule.trainer or {}
+    module = FitModule(model, learner, loss, schedule.patience, schedule.seed)
     checkpoint = None if schedule.checkpoint is None else Path(schedule.checkpoint)
-    identity = None
     if checkpoint:
         loss_name = getattr(getattr(loss, "__self__", None), "point_loss", ""), loss
         settings = learner, model, loss_name, schedule.patience, schedule.seed, __version__
-        identity = _fingerprint(settings, train, validation)
+        module.identity = _fingerprint((settings, own.get("precision")), train, validation)
+    loaders, is_whole = (train, validation), isinstance(train, Samples)
     with ExitStack() as exits:
+        if is_whole:
+            in_rounds = schedule == schedule.unwatched()
+            data = InMemory(train, validation, schedule.max_epochs, in_rounds, not checkpoint)
+            loaders = data, None
+            # Lightning's reference cycles would keep the rows alive.
+            exits.callback(vars(data).update, train=None, validation=None)
         exits.callback(lambda: model.to(home).train(was_training))
         gpus = range(torch.cuda.device_count() if device.type == "cuda" else 0)
         exits.enter_context(torch.random.fork_rng(gpus))
         if gpus:  # Lightning leaves its own device as the current one
             exits.enter_context(torch.cuda.device(device))
+        if not is_whole:
+            torch.manual_seed(schedule.seed)
         exits.enter_context(torch.enable_grad())
         exits.enter_context(torch.autocast(device.type, enabled=False))
         exits.enter_context(_quiet_lightning())
-        exits.callback(RANKS.reset, RANKS.set(Ranks()))
-        run = _Run(learner, model, train, validation, loss, schedule, identity)
-        if schedule.progress:
-            run.bar = exits.enter_context(_progress_bar())
-            run.bar.add_task("training", total=schedule.max_epochs)
-        trainer = Trainer(max_epochs=-1, barebones=True, **_placement(device, schedule))
+        bar = [_Bar(exits.enter_context(_progress_bar()))] if schedule.progress else []
         resume = checkpoint if checkpoint and checkpoint.exists() else None
         interrupt = signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit(run, [0], ckpt_path=resume, weights_only=True)
+            trainer = _trainer(schedule, device, is_whole, bar)
+            dtype = next((p.dtype for p in model.parameters()), torch.float64)
+            if trainer.precision == "64-true" and dtype != torch.float64:
+                exits.callback(model.to, dtype)
+            trainer.fit(module, *loaders, ckpt_path=resume, weights_only=True)
+        except MisconfigurationException as error:
+            raise ValueError(f"Lightning refuses the trainer's settings: {error}") from error
         except SystemExit as stop:
             if isinstance(stop, SIGTERMException):
                 raise SystemExit(128 + signal.SIGTERM) from None
             # Lightning answers Ctrl-C by ignoring further ones and ending the interpreter.
             signal.signal(signal.SIGINT, interrupt)
             raise KeyboardInterrupt from None
-    del (
-        run.loop,
-        run.samples,
-        run.validation,
-    )  # Lightning's reference cycles would keep its copies of the data alive
     is_stack = getattr(model, "stack_size", None)  # in which one failure must spoil no other
     if not (is_stack or all(parameter.isfinite().all() for parameter in model.parameters())):
         raise ValueError(DIVERGED)
-    return run.history
+    return module.history
 
 
-def _placement(device: torch.device, schedule: Schedule) -> dict[str, Any]:
-    if schedule.processes * schedule.nodes > 1:
-        shared = {"devices": schedule.processes, "num_nodes": schedule.nodes}
-        return {"accelerator": device.type, "strategy": _Summing(), **shared}
-    return {
-        "accelerator": device.type,
-        "devices": 1 if device.index is None else [device.index],
-        "plugins": [LightningEnvironment()],  # one process, even inside a SLURM job
+def _trainer(schedule: Schedule, device: torch.device, is_whole: bool, bar: list[Any]) -> Trainer:
+    """A trainer with nothing switched on but what the schedule asks for."""
+    own = dict(schedule.trainer or {})
+    for key in own:
+        choose("trainer setting", key, inspect.signature(Trainer).parameters)
+    folder = Path(own.get("default_root_dir") or schedule.logs)
+    loggers = [_logger(each, folder) for each in _listed(own.pop("logger", None))]
+    callbacks = [c if isinstance(c, Callback) else c() for c in _listed(own.pop("callbacks", None))]
+    if schedule.checkpoint:
+        callbacks.append(_Saver(schedule.checkpoint, schedule.checkpoint_seconds))
+    defaults = {
+        "max_epochs": schedule.max_epochs or -is_whole,  # rows in memory have their own limit
+        "default_root_dir": folder,
+        "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
+        "enable_progress_bar": any(isinstance(each, ProgressBar) for each in callbacks),
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+        "log_every_n_steps": 1,
     }
+    placement = _placement(device, schedule, own.pop("strategy", "auto"), is_whole)
+    return Trainer(**defaults | placement | own, logger=loggers or False, callbacks=bar + callbacks)
+
+
+def _placement(
+    device: torch.device, schedule: Schedule, strategy: Any, is_whole: bool
+) -> dict[str, Any]:
+    if isinstance(strategy, str):  # a spawned process could not hand its history back
+        choose("strategy", strategy, {"auto": True, "ddp": True})
+    if not schedule.is_distributed:
+        return {
+            "accelerator": device.type,
+            "devices": 1 if device.index is None else [device.index],
+            "plugins": [LightningEnvironment()],  # one process, even inside a SLURM job
+        }
+    if isinstance(strategy, str):
+        strategy = _Summing() if is_whole else "ddp"
+    names_devices = schedule.device == "auto" and "devices" in (schedule.trainer or {})
+    accelerator = "cuda" if names_devices and torch.cuda.is_available() else device.type
+    shared = {"devices": schedule.processes, "num_nodes": schedule.nodes}
+    return {"accelerator": accelerator, "strategy": strategy, **shared}
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, Mapping):
+        given = list(given.values())
+    return [each for each in (given if isinstance(given, list | tuple) else [given]) if each]
+
+
+def _logger(given: Any, folder: Path) -> Any:
+    """A logger as it is, or from its name or a function. That logs to the folder by default."""
+    if given is True or isinstance(given, str):
+        given = choose("logger", "csv" if given is True else given, _LOGGERS)
+    if not callable(given):
+        return given
+    unset = inspect.signature(given).parameters.keys() - getattr(given, "keywords", {}).keys()
+    if "save_dir" not in unset:
+        return given()
+    is_foldered = getattr(given, "func", given) in (CSVLogger, TensorBoardLogger)
+    return given(save_dir=str(folder), **{"name": ""} if is_foldered and "name" in unset else {})
 
 
 class _Summing(DDPStrategy):
@@ -108,103 +162,35 @@ class _Summing(DDPStrategy):
         pass
 
 
-class _Run(LightningModule):
-    def __init__(
-        self,
-        learner: Any,
-        model: nn.Module,
-        train: Samples,
-        validation: Samples | None,
-        loss: Loss,
-        schedule: Schedule,
-        identity: str | None,
-    ) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.learner, self.model, self.samples, self.validation = learner, model, train, validation
-        self.loss, self.schedule, self.identity = loss, schedule, identity
-        self.bar: Progress | None = None
-        self.saved_at = time.monotonic()
+class _Saver(Checkpoint):
+    """Writes the state that a killed fit resumes from, after all other callbacks have acted."""
 
-    def setup(self, stage: str) -> None:
-        device, schedule = self.trainer.strategy.root_device, self.schedule
-        self.model.to(device).train()
-        self.ranks = Ranks(self.trainer.global_rank, self.trainer.world_size)
-        RANKS.set(self.ranks)
-        if self.ranks.size > 1:
-            for tensor in self.model.state_dict().values():
-                torch.distributed.broadcast(tensor, 0)
-        data = self.samples.to(device), self.validation and self.validation.to(device)
-        procedure = self.learner.start(self.model, *data, self.loss, schedule.seed)
-        is_alone = self.ranks.size == 1
-        self.loop = Loop(procedure, self.model, *data, self.loss, schedule, is_alone)
+    def __init__(self, path: str | Path, seconds: float) -> None:
+        self.path, self.seconds, self.saved_at = path, seconds, time.monotonic()
 
-    def configure_optimizers(self) -> Any:
-        return self.loop.procedure.optimizer
-
-    def training_step(self, batch: Any) -> None:
-        deadline, loop = time.monotonic() + _ROUND_SECONDS, self.loop
-        can_ask = self.device.type == "cpu"  # elsewhere, asking whether to stop would stall
-        finished = self._in_any_process(loop.finished(ask=True))
-        while not finished:
-            loop.epoch()
-            is_late = self._in_any_process(time.monotonic() > deadline)
-            finished = self._in_any_process(loop.finished(can_ask or is_late or loop.is_ahead))
-            if is_late:
-                break
-        self.trainer.should_stop = finished
-        if self.bar:
-            best = f", best loss {loop.stopping.best_loss.mean():.4g}" if loop.stopping else ""
-            self.bar.update(
-                self.bar.task_ids[0], completed=loop.epochs, description="training" + best
-            )
-
-    def on_train_epoch_end(self) -> None:
-        due = time.monotonic() - self.saved_at >= self.schedule.checkpoint_seconds
-        path = self.schedule.checkpoint
-        if path is not None and self._in_any_process(due or self.trainer.should_stop):
-            self.trainer.save_checkpoint(path, weights_only=False)
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        is_due = time.monotonic() - self.saved_at >= self.seconds
+        if module.in_any_process(is_due or trainer.should_stop):
+            trainer.save_checkpoint(self.path, weights_only=False)
             self.saved_at = time.monotonic()
 
-    def on_train_end(self) -> None:
-        self.history = self.loop.end()
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["run"] = {"identity": self.identity, **self.loop.state_dict()}
+class _Bar(Callback):
+    def __init__(self, bar: Progress) -> None:
+        self.bar, self.task = bar, bar.add_task("training")
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        state = checkpoint.get("run", {})
-        if state.get("identity") != self.identity:
-            raise ValueError(
-                f"{self.schedule.checkpoint} is from other data, another model or other settings; "
-                "delete it or name another checkpoint"
-            )
-        self.loop.load_state_dict(state)
-
-    def _in_any_process(self, flag: bool) -> bool:
-        """True if the flag is set in any process. All must act alike, or they would deadlock."""
-        if self.ranks.size == 1:
-            return flag
-        return bool(self.ranks.sum(torch.tensor(int(flag), device=self.device)))
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        loop = module.loop
+        best = f", best loss {loop.stopping.best_loss.mean():.4g}" if loop.stopping else ""
+        self.bar.update(
+            self.task, total=loop.max_epochs, completed=loop.epochs, description="training" + best
+        )
 
 
-def _check(samples: Samples) -> None:
-    x, y = samples
-    values = x.series if isinstance(x, Windows) else x
-    # A sum is finite only if all its terms are, and it needs no memory.
-    bad = ~values.sum(list(range(values.ndim - 1))).isfinite()
-    if bad.any():
-        raise ValueError(f"input column {int(bad.nonzero()[0])} holds NaN or infinity")
-    if y.isinf().any():
-        raise ValueError("the targets hold infinity")
-    if y.isnan().all():
-        raise ValueError("all of the training or validation targets are missing")
-
-
-def _fingerprint(settings: object, train: Samples, validation: Samples | None) -> str:
-    """Tells whether a checkpoint belongs to this run."""
+def _fingerprint(settings: object, *parts: Any) -> str:
+    """Tells whether a checkpoint belongs to this run. A data loader's rows are not read for it."""
     digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", repr(settings)).encode())
-    for x, y in filter(None, (train, validation)):
+    for x, y in (part for part in parts if isinstance(part, Samples)):
         for tensor in (x.series, x.ends, y) if isinstance(x, Windows) else (x, y):
             digest.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy().data)
     return digest.hexdigest()

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from nfs_torch.learning.trainer import _Run
+from nfs_torch.learning.module import FitModule
 
 
 @pytest.fixture(autouse=True)
@@ -12,11 +12,11 @@ def _seeded():
 @pytest.fixture
 def trained_on(monkeypatch):
     """The kind of device of each training run so far: agreement means nothing if both are CPUs."""
-    seen, finish = [], _Run.on_train_end
+    seen, finish = [], FitModule.on_train_end
 
     def noting(run):
         seen.append(next(run.model.parameters()).device.type)
         finish(run)
 
-    monkeypatch.setattr(_Run, "on_train_end", noting)
+    monkeypatch.setattr(FitModule, "on_train_end", noting)
     return seen

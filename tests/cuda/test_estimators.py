@@ -225,7 +225,7 @@ class Operations(TorchDispatchMode):
 def test_a_sweep_dispatches_no_more_operations_for_more_trials(
     build, series, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("nfs_torch.learning.trainer._ROUND_SECONDS", 1000)  # which the clock cuts
+    monkeypatch.setattr("nfs_torch.learning.module._ROUND_SECONDS", 1000)  # which the clock cuts
     monkeypatch.setattr("nfs_torch.learning.loop.can_record", lambda *_: False)
     counts = []
     for count in (2, 3, 24):  # the first fills the caches

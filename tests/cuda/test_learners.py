@@ -172,7 +172,7 @@ def crash():
 @pytest.mark.parametrize("learner", ["gradient", "hybrid", "search"])
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_checkpoint_resumes_on_either_device(learner, first, then, tmp_path, monkeypatch):
-    monkeypatch.setattr("nfs_torch.learning.trainer._ROUND_SECONDS", 0)
+    monkeypatch.setattr("nfs_torch.learning.module._ROUND_SECONDS", 0)
     (unbroken, resumed), samples, counter = pair("anfis"), (data(), data(30)), Failing()
     fit = partial(CASES[learner][0].fit, max_epochs=6)
     fit(unbroken, *samples, counter, device="cpu")

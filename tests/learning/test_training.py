@@ -102,7 +102,7 @@ def ctrl_c():
 
 @every_learner
 def test_resuming_after_ctrl_c_equals_an_unbroken_run(learner, tmp_path, monkeypatch):
-    monkeypatch.setattr("nfs_torch.learning.trainer._ROUND_SECONDS", 0)
+    monkeypatch.setattr("nfs_torch.learning.module._ROUND_SECONDS", 0)
     start, samples = small(), (data(), data(30))
     unbroken, broken, resumed = (copy.deepcopy(start) for _ in range(3))
     plan = {"max_epochs": 20, "device": "cpu"}

@@ -14,6 +14,7 @@ from nfs_torch.learning.draws import KEY_RANGE, random_keys
 from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.optimizers import (
     OptimizerChoice,
+    SchedulerChoice,
     Stepper,
     can_stack,
     per_member,
@@ -36,9 +37,11 @@ class Gradient(Learner):
         optimizer: The name of a class in ``torch.optim``, or a function of the parameters and
             ``lr`` that returns an optimiser.
         lr: The learning rate, or one for each model of a stack.
-        batch_size: The rows in a step, or ``None`` for all.
+        batch_size: The rows in a step, or ``None`` for all. A ``DataLoader`` has its own.
         weight_decay: Passed to the optimiser unless it is 0.
         clip: The greatest norm of a model's gradient, or ``None``.
+        scheduler: Changes the learning rate after each epoch: ``"cosine"``, ``"plateau"``, or a
+            function of the optimiser that returns one of torch's schedulers.
 
     Example:
         >>> from nfs_torch import TSK
@@ -53,12 +56,19 @@ class Gradient(Learner):
     batch_size: int | None = 128
     weight_decay: float = 0.0
     clip: float | None = None
+    scheduler: SchedulerChoice = None
     can_keep_order: ClassVar[bool] = True
+    takes_batches: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Seed
     ) -> Procedure:
         return _Descent(self, model, train, loss, seed)
+
+    def start_on_batches(self, model: nn.Module) -> Procedure:
+        if getattr(model, "stack_size", None):
+            raise ValueError("a stack trains on whole tensors, not on a DataLoader")
+        return _Steps(self, model, may_fuse=False)  # Lightning cannot clip for a fused optimiser
 
     def adapted(self, is_series: bool, loss: str) -> Self:
         if loss not in WHOLE_RECORD or not self.batch_size:
@@ -73,7 +83,8 @@ class Gradient(Learner):
         return ("lr",)
 
     def shared_settings(self) -> Hashable | None:
-        return repr(replace(self, lr=0)) if can_stack(self.optimizer, self.lr) else None
+        stacks = can_stack(self.optimizer, self.lr) and not self.scheduler
+        return repr(replace(self, lr=0)) if stacks else None
 
     def shared_layout(self, model: nn.Module, rows: int) -> Hashable:
         return -(-rows // self._batch_rows(rows))  # the steps in an epoch
@@ -92,46 +103,71 @@ def shuffled(
     return (keys if unused is None else keys + KEY_RANGE * unused).argsort()
 
 
-class _Descent(Procedure):
+class _Steps(Procedure):
+    """The optimiser, and the clipping of its gradients."""
+
+    def __init__(self, settings: Gradient, model: nn.Module, may_fuse: bool = True) -> None:
+        self.model, self.clip = model, settings.clip
+        if self.clip is not None and not self.clip > 0:
+            raise ValueError(f"clip must be positive, got {self.clip!r}")
+        self.parameters = [p for p in model.parameters() if p.requires_grad]
+        decay = {"weight_decay": settings.weight_decay} if settings.weight_decay else {}
+        self.stepper = Stepper(settings.optimizer, self.parameters, settings.lr, may_fuse, **decay)
+        self.optimizer = self.stepper.optimizer
+
+    def before_step(self) -> None:
+        """As ``clip_grad_norm_`` does, but in a third of its time and for each model of a stack."""
+        if self.clip is None:
+            return
+        gradients = [p.grad for p in self.parameters if p.grad is not None]
+        models = getattr(self.model, "stack_size", None)
+        norms = torch.cat([g.reshape(models or 1, -1) for g in gradients], 1).norm(dim=1)
+        factors = norms.add_(1e-6).reciprocal_().mul_(self.clip).clamp_max_(1)
+        if not models:
+            torch._foreach_mul_(gradients, factors[0])
+            return
+        for gradient in gradients:
+            gradient.mul_(per_member(factors, gradient))
+
+
+class _Descent(_Steps):
+    """Epochs over rows that are all in memory."""
+
     can_shrink = True
 
     def __init__(
         self, settings: Gradient, model: nn.Module, train: Samples, loss: Loss, seed: Seed
     ) -> None:
-        self.model, self.train, self.loss, self.seed = model, train, loss, seed
+        super().__init__(settings, model)
+        self.train, self.loss, self.seed, self.ranks = train, loss, seed, RANKS.get()
         if loss is mse and not (train.y.is_meta or train.y.isnan().any()):
             self.loss = unmasked_mse
-        self.clip, self.ranks = settings.clip, RANKS.get()
-        if self.clip is not None and not self.clip > 0:
-            raise ValueError(f"clip must be positive, got {self.clip!r}")
         self.seeds = torch.tensor(seed, device=train.y.device)
         self.number = self.seeds.new_zeros(())
         self.steps = -(-train.rows // settings._batch_rows(train.rows))
         self.is_padded = train.y.ndim == 3 and self.loss is not unmasked_mse
-        self.parameters = [p for p in model.parameters() if p.requires_grad]
-        decay = {"weight_decay": settings.weight_decay} if settings.weight_decay else {}
-        self.stepper = Stepper(settings.optimizer, self.parameters, settings.lr, **decay)
-        self.optimizer = self.stepper.optimizer
 
     def keep(self, members: Tensor, train: Samples, validation: Samples) -> None:
         self.stepper.keep(members)
         self.train, self.seeds = train, self.seeds[members] if self.seeds.ndim else self.seeds
 
-    def repeated_work(self, number: int) -> Callable[[], None] | None:
+    def repeated_work(self, number: int) -> Callable[[], Tensor] | None:
         self._begin(number)
         return self._pass if self.stepper.can_replay else None
 
-    def epoch(self, number: int) -> None:
+    def epoch(self, number: int) -> Tensor:
         self._begin(number)
-        self._pass()
+        return self._pass()
 
     def _begin(self, number: int) -> None:
         seed_epoch(self.seed, number, self.train.y.device)
         self.number.fill_(number)
 
-    def _pass(self) -> None:
+    def _pass(self) -> Tensor:
+        losses: list[Tensor] = []
         for batch in self._batches():
-            self.stepper.step(partial(self._backward, batch))
+            self.stepper.step(partial(self._backward, batch, losses))
+        return self.ranks.sum(torch.stack(losses).mean(0))
 
     def _batches(self) -> Iterator[Samples]:
         train, rows = self.train, self.train.rows
@@ -157,8 +193,10 @@ class _Descent(Procedure):
             beyond = places >= size + (longer > step)
             yield Samples(x, y.masked_fill(beyond.unsqueeze(-1), torch.nan))
 
-    def _backward(self, batch: Samples) -> Tensor:
-        loss = self._own_loss(batch).sum()
+    def _backward(self, batch: Samples, losses: list[Tensor]) -> Tensor:
+        each = self._own_loss(batch)
+        losses.append(each.detach())
+        loss = each.sum()
         if not loss.requires_grad:
             raise ValueError(
                 "the model's output has no gradient; the bisector and the maxima defuzzify "
@@ -166,8 +204,7 @@ class _Descent(Procedure):
             )
         loss.backward()
         self.ranks.sum_gradients(self.parameters)
-        if self.clip is not None:
-            self._clip(self.clip)
+        self.before_step()
         return self.ranks.sum(loss.detach())
 
     def _own_loss(self, batch: Samples) -> Tensor:
@@ -177,15 +214,3 @@ class _Descent(Procedure):
         own = batch.take(self.ranks.share(batch.rows))
         known, all_known = (part.y.isfinite().sum((-2, -1)) for part in (own, batch))
         return self.loss(self.model(own.x), own.y) * known / all_known.clamp_min(1)
-
-    def _clip(self, most: float) -> None:
-        """As ``clip_grad_norm_`` does, but in a third of its time and for each model of a stack."""
-        gradients = [p.grad for p in self.parameters if p.grad is not None]
-        models = getattr(self.model, "stack_size", None)
-        norms = torch.cat([g.reshape(models or 1, -1) for g in gradients], 1).norm(dim=1)
-        factors = norms.add_(1e-6).reciprocal_().mul_(most).clamp_max_(1)
-        if not models:
-            torch._foreach_mul_(gradients, factors[0])
-            return
-        for gradient in gradients:
-            gradient.mul_(per_member(factors, gradient))

@@ -15,7 +15,13 @@ from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import rows_per_chunk
 from nfs_torch.learning.learner import Learner, last_layer
-from nfs_torch.learning.learners.optimizers import OptimizerChoice, Stepper, can_stack, seed_epoch
+from nfs_torch.learning.learners.optimizers import (
+    OptimizerChoice,
+    SchedulerChoice,
+    Stepper,
+    can_stack,
+    seed_epoch,
+)
 from nfs_torch.learning.procedure import History, Procedure, Seed
 from nfs_torch.learning.ranks import RANKS
 from nfs_torch.learning.solvers.least_squares import ConsequentFit, Scales, count_unknowns
@@ -43,6 +49,7 @@ class Hybrid(Learner):
         optimizer: As for :class:`Gradient`.
         weighted: Whether rows count in inverse proportion to their estimated error variance, so
             that a few floods do not decide every rule. ``None`` means only in a forecaster.
+        scheduler: As for :class:`Gradient`.
 
     Example:
         >>> from nfs_torch import ANFIS
@@ -57,6 +64,7 @@ class Hybrid(Learner):
     ridge: float | Sequence[float] | str = "auto"
     optimizer: OptimizerChoice = "adam"
     weighted: bool | None = None
+    scheduler: SchedulerChoice = None
     only_squared_error: ClassVar[bool] = True
 
     def start(
@@ -83,7 +91,8 @@ class Hybrid(Learner):
 
     def shared_settings(self) -> tuple | None:
         is_number = isinstance(self.ridge, Real) and 0 <= float(self.ridge) < math.inf
-        if not (can_stack(self.optimizer, self.lr) and (is_number or isinstance(self.ridge, str))):
+        can_step = can_stack(self.optimizer, self.lr) and not self.scheduler
+        if not (can_step and (is_number or isinstance(self.ridge, str))):
             return None
         return type(self), is_number or self.ridge, self.optimizer, self.weighted
 
@@ -142,13 +151,14 @@ class _Alternation(Procedure):
             del self.fit, self.batches  # before their successors need the memory
             self._use(self._fit(self.linear_ridge))
 
-    def repeated_work(self, number: int) -> Callable[[], None] | None:
+    def repeated_work(self, number: int) -> Callable[[], Tensor | None] | None:
         is_usual = self.stepper.can_replay and not (self.front_learns or self._chooses(number))
         return partial(self.epoch, number) if is_usual else None
 
-    def epoch(self, number: int) -> None:
+    def epoch(self, number: int) -> Tensor | None:
         if self.front_learns:
             seed_epoch(self.seed, number, self.train.y.device)
+        self.error: Tensor | None = None
         if self.parameters:
             self.stepper.step(self._backward)
         chooses = self._chooses(number)
@@ -156,6 +166,7 @@ class _Alternation(Procedure):
             self.fit = self._fit(None if chooses else self.linear_ridge)
             self.linear_ridge.copy_(self.fit.linear.ridge)
         self.ridge.copy_(self.fit.solve(self.fixed_ridge if chooses else self.ridge))
+        return self.error
 
     def _chooses(self, number: int) -> bool:
         """Whether the ridge is chosen anew in this epoch, which is then a power of four."""
@@ -182,17 +193,27 @@ class _Alternation(Procedure):
         )
         # The root of each row's weight in the mean squared error.
         scales = torch.as_tensor(rows.count * y.shape[-1], device=y.device).to(y.dtype).rsqrt()
-        scales = rows.scaled(scales[..., None, None]).mT.to(y.dtype).expand(*y.shape[:-1], 1)
+        plain = scales[..., None, None]
+        weighted, plain = (
+            roots.mT.to(y.dtype).expand(*y.shape[:-1], 1)[..., own, :].split(size, -2)
+            for roots in (rows.scaled(plain), rows.masked(plain))
+        )
         batches = Samples(x, y.nan_to_num() if y.ndim == 3 else y).take(own).batches(size)
-        self.batches = list(zip(batches, scales[..., own, :].split(size, -2), strict=True))
+        self.batches = list(zip(batches, weighted, plain, strict=True))
 
     def _backward(self) -> Any:
+        """Fill the gradients, and note the unweighted error, which compares with validation's."""
         total: Any = None
-        for batch, scales in self.batches:
-            loss = ((self.model(batch.x) - batch.y) * scales).square().sum()
+        error: Any = None
+        for batch, weighted, plain in self.batches:
+            errors = self.model(batch.x) - batch.y
+            loss = (errors * weighted).square().sum()
             loss.backward(inputs=self.parameters)
             total = loss.detach() if total is None else total + loss.detach()
+            own = (errors.detach() * plain).square_().sum((-2, -1))
+            error = own if error is None else error + own
         self.ranks.sum_gradients(self.parameters)
+        self.error = self.ranks.sum(error)
         return self.ranks.sum(total)
 
 

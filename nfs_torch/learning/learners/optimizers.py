@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import CosineAnnealingLR, ReduceLROnPlateau
 
 from nfs_torch.checks import choose
 from nfs_torch.learning.procedure import Seed
 
 OptimizerChoice = str | Callable[..., torch.optim.Optimizer]
+SchedulerChoice = str | Callable[..., Any] | None
 
 _OPTIMIZERS = {
     name.lower(): value
@@ -28,6 +31,21 @@ def can_stack(choice: OptimizerChoice, lr: Any) -> bool:
     return str(choice).lower() in STACKABLE and isinstance(lr, Real) and 0 < float(lr) < math.inf
 
 
+def make_scheduler(choice: SchedulerChoice, optimizer: Any, epochs: int) -> Any:
+    """The learning-rate scheduler of a name or a function, for a run of that many epochs."""
+    if choice is None:
+        return None
+    named = {
+        "cosine": partial(CosineAnnealingLR, T_max=max(epochs, 1)),
+        "plateau": partial(ReduceLROnPlateau, factor=0.5, patience=5),
+    }
+    build: Any = choice if callable(choice) else choose("scheduler", str(choice), named)
+    try:
+        return build(optimizer)
+    except TypeError as error:
+        raise ValueError(f"cannot build the scheduler: {error}") from error
+
+
 class Stepper:
     """A torch optimiser from its name, in any case, or from its class or a partial of that.
 
@@ -42,6 +60,7 @@ class Stepper:
         choice: OptimizerChoice,
         parameters: Iterable[Tensor],
         lr: float | Sequence[float],
+        may_fuse: bool = True,
         **options: Any,
     ) -> None:
         rates = torch.tensor(lr, dtype=torch.float64)
@@ -51,7 +70,7 @@ class Stepper:
         is_name = isinstance(choice, str)
         build: Any = choose("optimizer", str(choice).lower(), _OPTIMIZERS) if is_name else choice
         is_adam = build in (torch.optim.Adam, torch.optim.AdamW)
-        self.can_replay = is_adam and not any(p.is_meta for p in parameters)
+        self.can_replay = may_fuse and is_adam and not any(p.is_meta for p in parameters)
         if self.can_replay:
             options["fused"] = True
         self.optimizer = build([{"params": parameters}], lr=float(rates.min()), **options)

@@ -77,19 +77,22 @@ class Population(Learner):
         loss: Loss,
         schedule: Schedule,
     ) -> History:
-        generations = schedule.max_epochs if self.generations is None else self.generations
+        settled = self.lasting(schedule.max_epochs)
+        generations: Any = settled.generations
         require_counts(generations=generations, **{"polish": self.polish} if self.polish else {})
         whole_run = replace(schedule, max_epochs=generations, patience=generations)
-        settled = replace(self, generations=generations)
         history = Learner.run(settled, model, train, validation, loss, whole_run)
         if self.polish:
             exact = self._solves(model) and loss is mse
             ridge = float(history.choices["ridge"]) if exact else 0
             finisher = Hybrid(0.01, ridge) if exact else Gradient(lr=0.002, batch_size=None)
             # Early stopping on the training rows keeps the best step when no others are held out.
-            brief = replace(schedule, max_epochs=self.polish, checkpoint=None)
+            brief = replace(schedule.unwatched(), max_epochs=self.polish, checkpoint=None)
             finisher.run(model, train, validation or train, loss, brief)
         return history
+
+    def lasting(self, epochs: int) -> "Population":
+        return replace(self, generations=epochs) if self.generations is None else self
 
     def needs_squared_error(self, outputs_per_target: int) -> bool:
         return outputs_per_target > 1
@@ -165,10 +168,18 @@ class _Search(Procedure):
         self.center = state["center"].to(self.center)
 
     @torch.no_grad()
-    def epoch(self, number: int) -> None:
+    def epoch(self, number: int) -> Tensor:
         self.swarm.tell(self._costs(self.swarm.ask()))
-        if not self.is_watched and number < self.swarm.generations:
-            return
+        if self.is_watched:
+            self._adopt_best()
+        return self.swarm.best_cost.clone()
+
+    def finish(self) -> None:
+        if not self.is_watched:
+            self._adopt_best()
+
+    @torch.no_grad()
+    def _adopt_best(self) -> None:
         for name, value in self._decode(self.swarm.best[None]).items():
             self.searched[name].copy_(value[0])
         if self.fit:
