@@ -1,14 +1,21 @@
 """Text that changes with any setting, by which equal fits are recognised."""
 
 import hashlib
+import io
+import sys
+import sysconfig
 from dataclasses import is_dataclass
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import torch
+
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def fingerprint(value: Any) -> str:
-    """A value as text. That of a function or a fitted model may change from process to process.
+    """A value as text. That of the user's own class or function changes with its code.
 
     Example:
         >>> fingerprint({"lags": (0, 1)}) == fingerprint({"lags": [0, 1]})
@@ -23,7 +30,8 @@ def fingerprint(value: Any) -> str:
     if is_dataclass(value) and not isinstance(value, type) and not hasattr(value, "model_"):
         return f"{type(value).__module__}.{type(value).__qualname__}{fingerprint(vars(value))}"
     try:
-        return digest(cloudpickle.dumps(value))
+        _Describer(text := io.BytesIO()).dump(value)
+        return digest(text.getvalue())
     except Exception:  # what cannot be pickled equals only itself
         return f"{value!r} at {id(value)}"
 
@@ -31,3 +39,54 @@ def fingerprint(value: Any) -> str:
 def digest(*parts: bytes) -> str:
     """A short name for some bytes."""
     return hashlib.sha256(b"".join(parts)).hexdigest()[:24]
+
+
+class _Describer(cloudpickle.Pickler):
+    """Writes the same bytes in every process, where a pickle would hold addresses and line numbers.
+
+    The bytes are only hashed, and never loaded.
+    """
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.seen: dict[Any, int] = {}
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, str):  # or else it would matter which equal strings are one object
+            return value.encode(errors="replace")
+        if isinstance(value, torch.Tensor):
+            if torch.nn.parameter.is_lazy(value):
+                return "lazy"
+            numbers = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+            return f"{value.dtype} {value.shape} {value.requires_grad} {digest(numbers.tobytes())}"
+        if isinstance(value, set | frozenset):
+            return sorted(map(fingerprint, value))
+        if isinstance(value, ModuleType):
+            return value.__name__
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_consts, value.co_names
+        if not isinstance(value, type | FunctionType) or _is_installed(value):
+            return None
+        if value in self.seen:
+            return self.seen[value]
+        self.seen[value] = len(self.seen)
+        if isinstance(value, type):
+            each = vars(value).items()
+            own = {k: v for k, v in each if callable(v) or not k.startswith(("__", "_abc_"))}
+            return value.__qualname__, value.__bases__, own
+        names = _names_in(value.__code__)
+        used = {name: value.__globals__[name] for name in names if name in value.__globals__}
+        return value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, used
+
+
+def _is_installed(value: Any) -> bool:
+    """Whether a class or function is a library's, so that its name is enough."""
+    home = value.__module__ or ""
+    path = getattr(sys.modules.get(home), "__file__", None) or ""
+    is_known = home.partition(".")[0] in ("nfs_torch", *sys.stdlib_module_names)
+    return home != "__main__" and (is_known or path.startswith(_INSTALLED))
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for names in inner for name in names)]

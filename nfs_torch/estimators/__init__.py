@@ -14,10 +14,12 @@ from nfs_torch.estimators.fuzzy import (
 )
 from nfs_torch.estimators.mamdani import MamdaniClassifier, MamdaniRegressor
 from nfs_torch.estimators.network import NetworkRegressor
+from nfs_torch.estimators.outside import ModuleRegressor, ScikitModel
 from nfs_torch.estimators.series import ARIMA, Persistence, SeasonalMean
 
 __all__ = [
     "ARIMA", "ANFISClassifier", "ANFISRegressor", "BoostedTreesRegressor", "GPRRegressor",
-    "LinearRegressor", "MamdaniClassifier", "MamdaniRegressor", "NetworkRegressor", "Persistence",
-    "SVRRegressor", "SeasonalMean", "TSKClassifier", "TSKRegressor",
+    "LinearRegressor", "MamdaniClassifier", "MamdaniRegressor", "ModuleRegressor",
+    "NetworkRegressor", "Persistence", "SVRRegressor", "ScikitModel", "SeasonalMean",
+    "TSKClassifier", "TSKRegressor",
 ]  # fmt: skip

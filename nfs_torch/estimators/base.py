@@ -52,10 +52,12 @@ class Estimator(BaseEstimator):
         reads: Which columns a :class:`~nfs_torch.Forecaster` gives it: ``"inputs"``,
             ``"target"`` or ``"season"``.
         is_quick: Whether a fit takes so little time that a run saves many of them together.
+        standardizes: Whether the core reads standardised inputs, or those in the user's units.
     """
 
     reads: ClassVar[str] = "inputs"
     is_quick: ClassVar[bool] = False
+    standardizes: ClassVar[bool] = True
     dtype: ClassVar[torch.dtype] = torch.float64
     random_state: Any = 0
     validation_fraction: float = 0.0
@@ -110,7 +112,8 @@ class Estimator(BaseEstimator):
         if front is not None:
             front = front.with_roots(train.x) if self.roots else copy.deepcopy(front)
         flat = train.x if front is None else evaluate(front, train.x)
-        scaling = Standardize.fit(flat, train.y if self._learns_all_effects() else None)
+        targets = train.y if self._learns_all_effects() else None
+        scaling = Standardize.fit(flat, targets) if self.standardizes else None
         head = self._make_head(train.y)
         ranges = torch.stack([flat.amin(0), flat.amax(0)], -1) if torch.is_tensor(flat) else None
         learns = front is not None and self._learns_front() and bool(getattr(front, "stores", ()))
@@ -121,7 +124,7 @@ class Estimator(BaseEstimator):
             x: Inputs = samples.x
             if not learns:
                 x = flat if samples is train else x if front is None else evaluate(front, x)
-                x = scaling(x).to(self.dtype)
+                x = (x if scaling is None else scaling(x)).to(self.dtype)
             return Samples(x, head.standardize(samples.y).to(self.dtype))
 
         if whole:  # one copy of a large table serves all three

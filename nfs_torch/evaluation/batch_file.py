@@ -22,7 +22,7 @@ def write_batch(outcome: Outcome, folder: Path) -> None:
     for number, (labels, stack) in enumerate(outcome.stacks):
         try:
             each = enumerate(stack.template.predictors)  # type: ignore[attr-defined]
-            predictors = [encode_model(p, tensors, f"{number}/{k}/") for k, p in each]
+            predictors = [encode_model(p.storable(), tensors, f"{number}/{k}/") for k, p in each]
         except ValueError as error:
             outcome.errors.update(dict.fromkeys(labels, error))
             continue

@@ -22,6 +22,7 @@ from nfs_torch.forecaster.scoring import PADDING, Targets, score_forecasts, with
 from nfs_torch.forecaster.settings import Settings
 from nfs_torch.fuzzy.stacking import member_tensors
 from nfs_torch.learning.procedure import DIVERGED
+from nfs_torch.model.unsaved import why_unsaved
 
 
 class Member(NamedTuple):
@@ -144,11 +145,12 @@ def _finish(
         predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[arg-type]
         if scored:
             features = case.features
-            each_series = zip(
-                features.tables, features.issue_times(case.reads), features.targets, strict=True
-            )
-            scores = [predictor.scores(predictor.issue(t, times), y) for t, times, y in each_series]
-            fitted.scores = np.stack(scores)[None]
+            issued = list(map(predictor.issue, features.tables, features.issue_times(case.reads)))
+            fitted.scores = np.stack(list(map(predictor.scores, issued, features.targets)))[None]
+            if reason := why_unsaved(predictor):
+                fitted.notes = [[*ready.notes, f"{reason}, so the run keeps no model file for it."]]
+                for each_series in issued:
+                    predictor.record(each_series)
         return fitted, {}
 
     core, reporting = stack.core.eval(), _reporting(stack, predictors)

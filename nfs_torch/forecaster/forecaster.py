@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import nfs_torch.baselines
-import nfs_torch.learning.online  # noqa: F401  These two register parts that model files hold.
+import nfs_torch.learning.online
+import nfs_torch.model.user_module  # noqa: F401  These three register parts that model files hold.
 from nfs_torch.data import Table, as_tables, read_tables
 from nfs_torch.data.later import read_later
 from nfs_torch.features.splits import SPLITS, UNUSED
@@ -23,6 +24,7 @@ from nfs_torch.forecaster.settings import Settings
 from nfs_torch.fuzzy.inspection import NoRuleFiredWarning, fuzzy_layers
 from nfs_torch.model.file import read_model, save_model
 from nfs_torch.model.fitted import FittedModel
+from nfs_torch.model.unsaved import UnsavedCore, why_unsaved
 
 if TYPE_CHECKING:
     from nfs_torch.forecaster.preparing import Prepared
@@ -58,6 +60,8 @@ class Forecaster(Settings):
 
     Attributes:
         model: Any regressor of this package, which is not changed; by default ``TSKRegressor()``.
+            Or a torch module or its class, which :class:`~nfs_torch.ModuleRegressor` trains; or a
+            scikit-learn regressor or classifier, which :class:`~nfs_torch.ScikitModel` fits.
             Or the name of a preset, such as ``"falcon"``, which also fills in the settings below
             that are left at their defaults.
         target: The column to forecast. A built-in record knows its own.
@@ -182,6 +186,11 @@ class Forecaster(Settings):
         """A row of scores for each series, split and lead time."""
         return _scores(self._issue(data))
 
+    @property
+    def can_be_saved(self) -> bool:
+        """Whether a model file can hold the fitted model. None holds one of scikit-learn's."""
+        return not why_unsaved(self._models())
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file."""
         save_model(self._models(), path)
@@ -284,10 +293,16 @@ class Forecaster(Settings):
         names = [group[0].name for group in self._groups(tables)]
         self.notes_ = notes_of(tables, names, members)
         predictors = [stack.predictor(k) for stack, k in members]
-        for predictor in predictors:
+        for predictor, group in zip(predictors, self._groups(tables), strict=True):
             predictor.device = getattr(self.estimator, "device", "cpu")
+            if isinstance(core := predictor.model.core, UnsavedCore):
+                core.fit_again = partial(_fitted_core, replace(self), group)
         self.models_ = SeriesModels(predictors, names, self.reading, self.notes_).eval()
         return self
+
+
+def _fitted_core(forecaster: Forecaster, tables: list[Table]) -> Any:
+    return forecaster.fit(tables).models_.predictors[0].model.core
 
 
 def notes_of(

@@ -18,10 +18,12 @@ from nfs_torch.features.lags import Lagged
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Windows
 from nfs_torch.features.splits import SPLITS, UNUSED, Periods, periods
+from nfs_torch.fingerprint import digest
 from nfs_torch.forecaster.reporting import NOT_FINITE, Forecasts, Reporting
 from nfs_torch.forecaster.scoring import COLUMNS, Targets, score_forecasts, targets_of, with_sizes
 from nfs_torch.fuzzy.inspection import fuzzy_layers, silent_rows
 from nfs_torch.model.fitted import FittedModel
+from nfs_torch.model.unsaved import UnsavedCore, why_unsaved
 from nfs_torch.registry import register
 
 FLAGS = ("", "outside training range", "short history", "no rule fired", "input estimated")
@@ -56,6 +58,7 @@ class Predictor(nn.Module):
         fit_seconds: How long the fit took.
         thresholds: The threshold of each training series of a regional model.
         encloses: Whether every interval holds its own forecast.
+        recorded: For a core that no file can hold, its outputs on the series of its run.
 
     Attributes:
         device: Where it predicts, as a model's setting. Model files do not keep this.
@@ -77,12 +80,13 @@ class Predictor(nn.Module):
         fit_seconds: float = 0.0,
         thresholds: dict[str, float] | None = None,
         encloses: bool = False,
+        recorded: dict[str, Tensor] | None = None,
     ) -> None:
         super().__init__()
         self.recipe, self.model, self.reads, self.window = recipe, model, reads, window
         self.floor, self.threshold, self.interval = floor, threshold, interval
         self.starts, self.spread, self.fit_seconds = starts, spread, fit_seconds
-        self.thresholds, self.encloses = thresholds or {}, encloses
+        self.thresholds, self.encloses, self.recorded = thresholds or {}, encloses, recorded or {}
 
     def fitted_model(self) -> FittedModel:
         """The model with what the recipe knows: the variables' names, and how to report values."""
@@ -147,8 +151,21 @@ class Predictor(nn.Module):
         """
         times = times or self.recipe.issue_times(table, self.reads)
         windows = self.recipe.windows([times], self.window, self.reads)
+        if raw is None and self.recorded:
+            raw = self.recorded.get(_key(windows))
         raw = self.model.predict_raw(windows, self.device) if raw is None else raw
         return Issued(table, times, windows, raw)
+
+    def record(self, issued: Issued) -> None:
+        """Keep the core's outputs for a series, so that its forecasts outlive the core."""
+        self.recorded[_key(issued.windows)] = issued.raw
+
+    def storable(self) -> "Predictor":
+        """Itself, or a copy without its core if it has recorded that core's outputs."""
+        if not self.recorded:
+            return self
+        model = self.model.replace(core=UnsavedCore(str(why_unsaved(self))))
+        return Predictor(**self.spec() | {"model": model})
 
     def scores(self, issued: Issued, targets: Sequence[Targets] | None = None) -> np.ndarray:
         """A row of scores for each period and lead time, in numbers."""
@@ -201,7 +218,8 @@ class Predictor(nn.Module):
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names = "recipe model reads window floor threshold interval starts spread fit_seconds"
-        return {name: getattr(self, name) for name in (*names.split(), "thresholds", "encloses")}
+        names += " thresholds encloses" + " recorded" * bool(self.recorded)
+        return {name: getattr(self, name) for name in names.split()}
 
     def _is_short(self, issues: IssueTimes) -> np.ndarray:
         """Whether each forecast's history starts too late, or is mostly gaps."""
@@ -216,6 +234,10 @@ class Predictor(nn.Module):
         observed = self.recipe.at_leads(self.recipe.observed(issued.table), issued.times.rows)
         known = torch.from_numpy(observed), torch.from_numpy(issued.times.signed)
         return self.reporting_for(issued.table).forecasts(issued.raw, self.spread, *known), observed
+
+
+def _key(windows: Windows) -> str:
+    return digest(windows.series.numpy().tobytes(), windows.ends.numpy().tobytes())
 
 
 def scored_targets(

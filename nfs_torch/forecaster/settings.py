@@ -60,10 +60,10 @@ class Settings:
 
     @property
     def estimator(self) -> Any:
-        """``model``, or the default in its place."""
-        from nfs_torch.estimators import TSKRegressor  # predicting needs no scikit-learn
+        """``model`` as an estimator of this package, or the default in its place."""
+        from nfs_torch.estimators import TSKRegressor, outside  # predicting needs no scikit-learn
 
-        return TSKRegressor() if self.model is None else self.model
+        return TSKRegressor() if self.model is None else outside.as_estimator(self.model)
 
     @property
     def n_folds(self) -> int:
@@ -72,10 +72,10 @@ class Settings:
 
     def _checked_estimator(self) -> Any:
         model = self.estimator
-        if not hasattr(model, "fit_samples") or hasattr(model, "predict_proba"):
+        if not hasattr(model, "fit_samples"):
             raise ValueError(
-                "model must be a preset's name or a regressor of nfs_torch, such as "
-                f"ANFISRegressor(), got {model!r}"
+                "model must be a preset's name, a regressor of nfs_torch such as ANFISRegressor(), "
+                f"a torch module, or a scikit-learn regressor or classifier, got {model!r}"
             )
         if not 0 < self.interval <= 0.99:
             raise ValueError(f"interval must lie above 0 and at most at 0.99, got {self.interval}")

@@ -23,6 +23,7 @@ from nfs_torch.files import replacing
 from nfs_torch.migration import MOVED
 from nfs_torch.model.fitted import FittedModel
 from nfs_torch.model.heads import Head
+from nfs_torch.model.unsaved import why_unsaved
 from nfs_torch.registry import stored_class
 
 FORMAT_VERSION = 2
@@ -54,6 +55,8 @@ def save_model(model: nn.Module, path: FilePath) -> None:
             f"save_model takes a torch module, not a {type(model).__name__}: pass an estimator's "
             "model_, or call a forecaster's own save"
         )
+    if reason := why_unsaved(model):
+        raise ValueError(f"{reason}, and a model file holds no code")
     tensors: dict[str, Tensor] = {}
     spec = encode_model(model, tensors)
     for name, weights in model.named_parameters():

@@ -1,0 +1,268 @@
+"""Your own model as an estimator: any torch module, and any model of scikit-learn's kind."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn import clone
+from sklearn.base import is_classifier
+from torch import Tensor, nn
+
+from nfs_torch.checks import require_counts
+from nfs_torch.estimators.base import Estimator, Regressor, settings
+from nfs_torch.estimators.problem import Problem, Trained
+from nfs_torch.estimators.trained import TrainedEstimator, WithHead
+from nfs_torch.fuzzy import FuzzySystem
+from nfs_torch.learning import Learner, Schedule, learner_named
+from nfs_torch.model.heads import ExceedanceHead, Head, flood_threshold
+from nfs_torch.model.user_module import UserModule
+
+_SIZES = "in_features", "out_features", "window"
+
+
+@settings
+class ModuleRegressor(WithHead, TrainedEstimator):
+    """Trains your own ``nn.Module`` in float32, on standardised inputs and targets.
+
+    The module maps rows ``(batch, in_features)``, or windows ``(batch, window, in_features)``, to
+    ``(batch, out_features)``.
+
+    Attributes:
+        module: A class or another factory, which is called under the seed of each fit, and given
+            those of ``in_features``, ``out_features`` and ``window`` that it takes. Or an instance,
+            of which a copy trains on from its present weights.
+        window: How many steps the module sees. ``None`` gives it flat rows.
+
+    The other settings are those of :class:`~nfs_torch.NetworkRegressor`.
+
+    Example:
+        >>> def network(in_features, out_features):
+        ...     return nn.Sequential(nn.Linear(in_features, 8), nn.Linear(8, out_features))
+        >>> X = torch.randn(50, 3).numpy()
+        >>> ModuleRegressor(network, max_epochs=1).fit(X, X[:, 0]).predict(X).shape
+        (50,)
+    """
+
+    module: Any = field(kw_only=False)
+    window: int | None = None
+    learner: Any = None
+    max_epochs: int = 200
+    patience: int = 20
+    validation_fraction: float = 0.15
+    device: str = "auto"
+    random_state: Any = 0
+    trainer: Mapping[str, Any] | None = None
+
+    dtype: ClassVar[torch.dtype] = torch.float32
+
+    def look_back(self, simulating: bool) -> int | None:
+        if self.window is not None:
+            require_counts(window=self.window)
+        return self.window
+
+    def _learner(self) -> Learner:
+        return learner_named("network") if self.learner is None else super()._learner()
+
+    def _build(self, problem: Problem) -> nn.Module:
+        network, arguments = self._network(problem)
+        *front, last = network if type(network) is nn.Sequential and len(network) else [network]
+        core: nn.Module = UserModule(network, arguments)
+        # A last fuzzy layer stays in view, for the learners that solve for its consequents.
+        if isinstance(last, FuzzySystem):
+            core = nn.Sequential(UserModule(nn.Sequential(*front)), last) if front else last
+        x = problem.train.x[:2]
+        task = f"{type(network).__name__} must map (batch, {', '.join(map(str, x.shape[1:]))})"
+        task += f" to (batch, {problem.outputs})"
+        try:
+            shape = torch.no_grad()(core.eval())(x).shape  # this also sizes lazy layers
+        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            hint = "; if it reads windows, set window" * (self.window is None)
+            raise ValueError(f"{task}, but failed: {error}{hint}") from error
+        if shape != (len(x), problem.outputs):
+            raise ValueError(f"{task}, but gives {tuple(shape)} for a batch of {len(x)}")
+        return core.train()
+
+    def _network(self, problem: Problem) -> tuple[Any, dict[str, Any] | None]:
+        """A fresh network, and the arguments of its class if it was built from those alone."""
+        if isinstance(self.module, nn.Module):
+            return copy.deepcopy(self.module).to("cpu", torch.float32), None
+        if not callable(self.module):
+            raise ValueError(f"module must be a torch module or its class, got {self.module!r}")
+        _, *steps, inputs = problem.train.x.shape
+        sizes = dict(zip(_SIZES, (inputs, problem.outputs, *steps), strict=False))
+        # An argument may itself be a module, which training must not change.
+        make = partial(copy.deepcopy(self.module), **_taken_by(self.module, sizes))
+        network = _called(make)
+        if not isinstance(network, nn.Module):
+            raise ValueError(f"module must give a torch module, not a {type(network).__name__}")
+        is_by_class = make.func is type(network) and not make.args
+        return network.float(), make.keywords if is_by_class else None
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        trained = super()._fit_core(problem, schedule)
+        for part in trained.core.modules():
+            if isinstance(part, UserModule):
+                part.check_saving(problem.train.x[:8])
+        return trained
+
+
+@settings
+class ScikitModel(Regressor):
+    """Fits a clone of a scikit-learn regressor, classifier or pipeline for each target.
+
+    It gets arrays in the user's units. A classifier learns whether the target exceeds the
+    threshold, and its point value is the mean of the training targets above and below the
+    threshold, weighted by that probability.
+
+    Attributes:
+        estimator: The model, which is not changed.
+        threshold: The flood level; by default the training targets' 95th percentile.
+        random_state: Added to each ``random_state`` in the model. One that is unset gets a fixed
+            number first.
+    """
+
+    estimator: Any = field(kw_only=False)
+    threshold: float | None = None
+    random_state: Any = 0
+
+    standardizes = False
+
+    @property
+    def head(self) -> str:  # type: ignore[override]
+        return "exceedance" if _is_classifier(self.estimator) else "point"
+
+    def _make_head(self, y: Tensor) -> Head:
+        head = Head.identity(y)
+        if self.head == "point":
+            return head
+        return ExceedanceHead(head.mean, head.scale, threshold=flood_threshold(y, self.threshold))
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        x, y = (np.asarray(part) for part in problem.train)
+        shift = self.random_state if isinstance(self.random_state, Integral) else schedule.seed
+        name, columns = type(self.estimator).__name__, []
+        for target in y.T:
+            known, model = ~np.isnan(target), _seeded_clone(self.estimator, int(shift))
+            if isinstance(head := problem.head, ExceedanceHead):
+                columns.append(_FloodChance(model, x[known], target[known], head.threshold))
+            else:
+                model.fit(x[known], target[known])
+                columns.append(model)
+        return Trained(_ScikitCore(columns, problem.head.width, name))
+
+
+class _FloodChance:
+    """A fitted classifier, which predicts what an exceedance head takes: a value and a logit."""
+
+    def __init__(self, model: Any, x: np.ndarray, y: np.ndarray, threshold: float) -> None:
+        from sklearn.calibration import CalibratedClassifierCV
+
+        if (above := y > threshold).all() or not above.any():
+            raise ValueError(
+                f"a classifier needs training values on both sides of the threshold {threshold:g}; "
+                "set another threshold"
+            )
+        if not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
+            model = CalibratedClassifierCV(model, ensemble=False)
+        model.fit(x, above.astype(int))
+        self.model, self.low, self.high = model, y[~above].mean(), y[above].mean()
+
+    def predict(self, x: np.ndarray) -> Tensor:
+        has_chances = hasattr(self.model, "predict_proba")
+        chances = self.model.predict_proba(x)[:, 1] if has_chances else self.model.predict(x)
+        chance = torch.tensor(chances, dtype=torch.float64)
+        return torch.stack([self.low + (self.high - self.low) * chance, chance.logit()], -1)
+
+
+class _ScikitCore(nn.Module):
+    """The fitted models of all targets, side by side."""
+
+    def __init__(self, models: Sequence[Any], width: int, name: str) -> None:
+        super().__init__()
+        self.models, self.width = models, width
+        self.why_unsaved = f"{name} cannot be saved without pickle"
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not len(x):
+            return x.new_empty(0, len(self.models) * self.width)
+        parts = [np.asarray(model.predict(x.numpy(force=True).copy())) for model in self.models]
+        return torch.tensor(np.column_stack(parts)).to(x)
+
+
+def as_estimator(model: Any) -> Any:
+    """A model inside the wrapper that it needs, if any, to go into a forecaster."""
+    if isinstance(model, Estimator) and not is_classifier(model):
+        return model
+    if isinstance(model, nn.Module):
+        return ModuleRegressor(model)
+    if isinstance(model, type) or not hasattr(model, "fit"):
+        return wrapped(model, {}, {}) if callable(model) else model
+    return ScikitModel(model) if hasattr(model, "predict") else model
+
+
+def wrapped(target: Any, arguments: Mapping[str, Any], shared: Mapping[str, Any]) -> Any:
+    """The estimator for a class or function from outside the package.
+
+    Args:
+        target: Gives a torch module or a scikit-learn model.
+        arguments: Its own arguments.
+        shared: The settings of the run, of which each kind of model takes those that it has.
+    """
+    make = partial(target, **arguments)
+    if isinstance(target, type):
+        model = make if issubclass(target, nn.Module) else _called(make)
+    elif _taken_by(target, dict.fromkeys(_SIZES)):
+        model = make
+    else:
+        with torch.random.fork_rng([]):
+            model = _called(make)
+    if model is make or isinstance(model, nn.Module):
+        estimator: Any = ModuleRegressor(make)
+    else:
+        estimator = model if isinstance(model, type) else as_estimator(model)
+    if not isinstance(estimator, Estimator):
+        raise ValueError(
+            f"{_name(target)} gives neither a torch module nor a model with fit and predict"
+        )
+    own = set(estimator.get_params(deep=False))
+    own -= set(arguments) if estimator is model else set()
+    return estimator.set_params(**{k: v for k, v in shared.items() if k in own and v is not None})
+
+
+def _taken_by(make: Callable, offered: dict[str, Any]) -> dict[str, Any]:
+    taken = inspect.signature(getattr(make, "func", make)).parameters
+    return {name: value for name, value in offered.items() if name in taken}
+
+
+def _called(make: partial) -> Any:
+    try:
+        return make()
+    except TypeError as error:
+        raise ValueError(f"cannot build {_name(make.func)}: {error}") from error
+
+
+def _name(target: Any) -> str:
+    return getattr(target, "__name__", repr(target))
+
+
+def _is_classifier(model: Any) -> bool:
+    if hasattr(model, "__sklearn_tags__"):
+        return is_classifier(model)
+    return hasattr(model, "predict_proba")
+
+
+def _seeded_clone(model: Any, shift: int) -> Any:
+    """Seeds that differ within a model, as in an ensemble, still differ afterwards."""
+    model = clone(model, safe=False)
+    given = model.get_params() if hasattr(model, "get_params") else {}
+    names = [name for name in given if name.rpartition("__")[2] == "random_state"]
+    for number, name in enumerate(names):
+        if isinstance(seed := number if given[name] is None else given[name], Integral):
+            model.set_params(**{name: (int(seed) + shift) % 2**32})
+    return model
