@@ -1,17 +1,15 @@
 """Text that changes with any setting, by which equal fits are recognised."""
 
+import dis
 import hashlib
 import io
 import sys
-import sysconfig
 from dataclasses import is_dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 import torch
-
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def fingerprint(value: Any) -> str:
@@ -28,7 +26,9 @@ def fingerprint(value: Any) -> str:
     if isinstance(value, dict):
         return f"{{{','.join(f'{key!r}:{fingerprint(item)}' for key, item in value.items())}}}"
     if is_dataclass(value) and not isinstance(value, type) and not hasattr(value, "model_"):
-        return f"{type(value).__module__}.{type(value).__qualname__}{fingerprint(vars(value))}"
+        kind = type(value)
+        code = "" if kind.__module__.startswith("nfs_torch.") else fingerprint(kind)
+        return f"{kind.__module__}.{kind.__qualname__}{code}{fingerprint(vars(value))}"
     try:
         _Describer(text := io.BytesIO()).dump(value)
         return digest(text.getvalue())
@@ -74,19 +74,23 @@ class _Describer(cloudpickle.Pickler):
             each = vars(value).items()
             own = {k: v for k, v in each if callable(v) or not k.startswith(("__", "_abc_"))}
             return value.__qualname__, value.__bases__, own
-        names = _names_in(value.__code__)
-        used = {name: value.__globals__[name] for name in names if name in value.__globals__}
-        return value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, used
+        defaults = value.__defaults__, value.__kwdefaults__
+        return value.__code__, defaults, value.__closure__, _globals_of(value, value.__code__)
 
 
 def _is_installed(value: Any) -> bool:
-    """Whether a class or function is a library's, so that its name is enough."""
-    home = value.__module__ or ""
+    """Whether a module, class or function is a library's, so that its name is enough."""
+    home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
     path = getattr(sys.modules.get(home), "__file__", None) or ""
     is_known = home.partition(".")[0] in ("nfs_torch", *sys.stdlib_module_names)
-    return home != "__main__" and (is_known or path.startswith(_INSTALLED))
+    return home != "__main__" and (is_known or "-packages" in path)
 
 
-def _names_in(code: CodeType) -> list[str]:
-    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
-    return [*code.co_names, *(name for names in inner for name in names)]
+def _globals_of(function: FunctionType, code: CodeType) -> list[Any]:
+    """The global values that some code reads, and those that it takes from the user's modules."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    used = [function.__globals__.get(name) for name in dict.fromkeys(names)]
+    modules = [each for each in used if isinstance(each, ModuleType) and not _is_installed(each)]
+    used += [vars(module).get(name) for module in modules for name in code.co_names]
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return used + [_globals_of(function, each) for each in inner]

@@ -22,6 +22,7 @@ from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.learning import Learner, Schedule, learner_named
 from nfs_torch.model.heads import ExceedanceHead, Head, flood_threshold
 from nfs_torch.model.user_module import UserModule
+from nfs_torch.registry import stored_class
 
 _SIZES = "in_features", "out_features", "window"
 
@@ -74,7 +75,7 @@ class ModuleRegressor(WithHead, TrainedEstimator):
         *front, last = network if type(network) is nn.Sequential and len(network) else [network]
         core: nn.Module = UserModule(network, arguments)
         # A last fuzzy layer stays in view, for the learners that solve for its consequents.
-        if isinstance(last, FuzzySystem):
+        if isinstance(last, FuzzySystem) and stored_class(type(last).__name__) is type(last):
             core = nn.Sequential(UserModule(nn.Sequential(*front)), last) if front else last
         x = problem.train.x[:2]
         task = f"{type(network).__name__} must map (batch, {', '.join(map(str, x.shape[1:]))})"
@@ -145,7 +146,7 @@ class ScikitModel(Regressor):
 
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         x, y = (np.asarray(part) for part in problem.train)
-        shift = self.random_state if isinstance(self.random_state, Integral) else schedule.seed
+        shift: Any = self.random_state if isinstance(self.random_state, Integral) else schedule.seed
         name, columns = type(self.estimator).__name__, []
         for target in y.T:
             known, model = ~np.isnan(target), _seeded_clone(self.estimator, int(shift))

@@ -164,8 +164,9 @@ class Predictor(nn.Module):
         """Itself, or a copy without its core if it has recorded that core's outputs."""
         if not self.recorded:
             return self
-        model = self.model.replace(core=UnsavedCore(str(why_unsaved(self))))
-        return Predictor(**self.spec() | {"model": model})
+        spec = self.spec()
+        spec["model"] = self.model.replace(core=UnsavedCore(str(why_unsaved(self))))
+        return Predictor(**spec)
 
     def scores(self, issued: Issued, targets: Sequence[Targets] | None = None) -> np.ndarray:
         """A row of scores for each period and lead time, in numbers."""

@@ -96,7 +96,7 @@ MODULES = {
     "class": {"module": Net},
     "quantiles": {"module": partial(Net, hidden=3), "head": "quantile"},
     "windows": {"module": OnWindows, "window": 5},
-    "instance on windows": {"module": lambda in_features: OnWindows(in_features, 2), "window": 5},
+    "function on windows": {"module": lambda in_features: OnWindows(in_features, 2), "window": 5},
     "torch's own layers": {"module": windowed, "window": 3},
     "random attribute": {"module": Reservoir},
     "lambda": {"module": WithLambda},
@@ -258,6 +258,7 @@ def test_a_model_is_recognised_in_another_process_but_not_after_an_edit():
         command, capture_output=True, text=True, env=env, check=True
     ).stdout.split()
     assert keys == keys_of(SCRIPT)
+    assert keys == keys_of(f"layer = tanh = 1{SCRIPT}")  # these only share attributes' names
     assert not set(keys) & set(keys_of(SCRIPT.replace("tanh", "relu")))
     assert keys_of(SCRIPT.replace("WIDTH = 4", "WIDTH = 5"))[0] != keys[0]
     assert keys_of(SCRIPT.replace("seed(0)", "seed(1)"))[1] != keys[1]
