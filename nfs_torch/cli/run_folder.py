@@ -14,8 +14,10 @@ from nfs_torch.cli.settings import Request
 from nfs_torch.cli.terminal import say
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results
+from nfs_torch.evaluation.batches import UNFINISHED
 from nfs_torch.files import copy_whole, replace_together, settle_links
 from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
+from nfs_torch.learning.ranks import is_follower, may_be_follower
 from nfs_torch.report.page import write_report
 
 _OF_A_RUN = (*RUN_FILES, "ranking.csv")  # these leave with their run, even if the next lacks them
@@ -24,7 +26,8 @@ _OF_A_RUN = (*RUN_FILES, "ranking.csv")  # these leave with their run, even if t
 class RunFolder:
     """A folder whose files are made aside, and moved in together once all of them are whole.
 
-    Write it inside a ``with`` block, which keeps every other command from writing there.
+    Write it inside a ``with`` block, which keeps every other command from writing there. Where
+    several processes share a fit, all run the command, and all but the first end before they write.
 
     Attributes:
         path: The folder.
@@ -33,7 +36,7 @@ class RunFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
-        self.work = self.path / ".unfinished"
+        self.work = self.path / UNFINISHED
         self._lock, self._link = self.work / "lock", self.work / "current"
         nearest = next(folder for folder in self.work.absolute().parents if folder.exists())
         if not nearest.is_dir():
@@ -51,6 +54,9 @@ class RunFolder:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """Yield a folder to fill. The files of an earlier run move to ``earlier/1``, ``2``, ..."""
+        if is_follower():
+            raise SystemExit(0)
+        self._take_lock()
         staged = self.work / "staged"
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir(parents=True)
@@ -77,11 +83,20 @@ class RunFolder:
             results.forecasters[kept].save(staged / MODEL_FILE)
             write_csv(results.predictions, staged / "predictions.csv")
             write_csv(results.metrics.drop(columns=["trial", "setting"]), staged / "metrics.csv")
+            write_csv(results.losses.drop(columns=["trial", "setting"]), staged / "losses.csv")
             write_report(staged / "report.html", results, kept, tables)
 
     def __enter__(self) -> "RunFolder":
         self._existed = self.path.exists()
         self.work.mkdir(parents=True, exist_ok=True)  # a folder that cannot be written fails now
+        self._held: Any = None
+        if not may_be_follower():  # which is known only once the fits are over
+            self._take_lock()
+        return self
+
+    def _take_lock(self) -> None:
+        if self._held:
+            return
         try:
             self._held = FileLock(self._lock).acquire(timeout=0).lock
         except Timeout:
@@ -89,9 +104,10 @@ class RunFolder:
                 f"another command is writing to {self.path}; wait for it, or name another --out"
             ) from None
         settle_links(self.path, self._link)  # those of a command that was killed
-        return self
 
     def __exit__(self, *error: object) -> None:
+        if not self._held:
+            return
         try:
             settle_links(self.path, self._link)
             with suppress(OSError):  # Windows deletes no open file, and filelock does so there

@@ -1,5 +1,6 @@
 """Cutting a run's fits into batches, each of which is fitted, scored and saved as a whole."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,15 @@ import torch
 from nfs_torch.evaluation.batch_file import write_batch
 from nfs_torch.evaluation.workers import side_by_side
 from nfs_torch.forecaster.fitting import Member, Outcome, Workspace
+from nfs_torch.learning.procedure import Schedule
+from nfs_torch.learning.ranks import is_follower
 from nfs_torch.registry import PARTS, outside_parts
 
 Label = tuple[str, int]
 """Names one model of a run: its trial's key, and the number of its series."""
+
+UNFINISHED = ".unfinished"
+"""The folder inside a run folder that holds its batches and checkpoints."""
 
 # A batch ends at this many rows over all its models, or on a CPU at this many kinds of model.
 _CPU_ROWS, _GPU_ROWS, _CPU_KINDS = 2**18, 2**25, 4
@@ -39,6 +45,20 @@ class Planned(NamedTuple):
         """Whether it trains on CUDA if it is large enough."""
         device = getattr(self.member.settings.estimator, "device", "cpu")
         return device != "cpu" and torch.cuda.is_available()
+
+    @property
+    def trainer(self) -> Any:
+        """Its arguments for Lightning's trainer, if it has any."""
+        return getattr(self.member.settings.estimator, "trainer", None)
+
+    def logging_under(self, folder: Path | None, label: Label) -> Member:
+        """The member, with a folder for its logs that is named after its trial and series."""
+        if not self.trainer:
+            return self.member
+        root = folder.parent if folder and folder.name == UNFINISHED else folder or Path()
+        words = re.findall(r"\w[\w.-]*", f"{self.name} {self.member.tables[0].name}")
+        name = f"{'_'.join(words)[:60]}-{label[0][:6]}{label[1]}"
+        return self.member._replace(options=self.member.options | {"logs": root / "logs" / name})
 
 
 @dataclass(frozen=True)
@@ -74,13 +94,16 @@ class TrialBatch:
             names = list(dict.fromkeys(planned.name for planned in batch.models.values()))
             which = f"model {first:,}" if first == started else f"models {first:,} to {started:,}"
             shown = f": {'; '.join(names)}" if len(names) <= 3 and all(names) else ""
-            if self.progress:
+            if self.progress and not is_follower():
                 self.progress(f"fitting {which} of {len(self.models):,}{shown}")
 
         has_gpu = any(planned.may_use_gpu for planned in self.models.values())
         cards = torch.cuda.device_count() if has_gpu else 1
         with torch.cuda.device(number % cards) if cards > 1 else nullcontext():
-            cores = 1 if has_gpu else torch.get_num_threads()
+            # The processes that share a fit must all come to it, and in the same order.
+            trainers = (planned.trainer for planned in self.models.values() if planned.trainer)
+            is_shared = any(Schedule(trainer=own).is_distributed for own in trainers)
+            cores = 1 if has_gpu or is_shared else torch.get_num_threads()
             self.outcomes.extend(side_by_side(_Fitter(), batches, cores, announce))
 
     def _in_order(self) -> list[tuple[Label, Planned]]:
@@ -121,12 +144,12 @@ class _Fitter:
     def __call__(self, batch: TrialBatch) -> Outcome:
         for kind, parts in batch.parts.items():
             PARTS[kind].update(parts)
-        members = {label: planned.member for label, planned in batch.models.items()}
+        members = {k: planned.logging_under(batch.folder, k) for k, planned in batch.models.items()}
         outcome = self.workspace.fit(members, scored=True)
         for error in outcome.errors.values():
             if isinstance(error, OSError):  # a full disk is no fault of a trial's
                 raise error
-        if batch.folder is None:
+        if batch.folder is None or is_follower():
             return outcome
         write_batch(outcome, batch.folder)
         return Outcome([], outcome.errors)  # the file has the rest, but no error's own type

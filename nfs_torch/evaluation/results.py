@@ -77,6 +77,29 @@ class Results:
         return _in_order(table.drop(columns="trial"))
 
     @cached_property
+    def losses(self) -> pd.DataFrame:
+        """``train_loss`` and ``val_loss`` at each ``epoch`` of each trial that a learner trained.
+
+        Epoch 0 is the start. The losses are those of the standardised targets.
+        """
+        blocks, names = [np.empty((0, 5))], [table.name for table in self.tables]
+        for trial in self._finished.index:
+            members = self._fitted.members[trial]
+            for series, (stack, k) in enumerate(members):
+                if "losses" in stack.values:
+                    own = stack.values["losses"][k].numpy()
+                    keys = np.tile(
+                        [trial, series if len(members) == len(names) else -1], (len(own), 1)
+                    )
+                    blocks.append(np.column_stack([keys, np.arange(len(own)), own]))
+        columns = ["trial", "series", "epoch", "train_loss", "val_loss"]
+        table = pd.DataFrame(np.concatenate(blocks), columns=columns)
+        table = table.dropna(how="all", subset=columns[3:]).astype(dict.fromkeys(columns[:3], int))
+        table["series"] = np.array([*names, "all"])[table["series"]]
+        labels = self._finished.drop(columns=list(_OUTCOMES))
+        return _in_order(with_labels(table.reset_index(drop=True), labels))
+
+    @cached_property
     def forecasters(self) -> dict[str, Forecaster]:
         """For each value of the label ``model``, its first trial's fitted forecaster."""
         first = self._labelled(self._finished).drop_duplicates("model")["model"]

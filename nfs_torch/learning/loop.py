@@ -115,10 +115,12 @@ class Loop:
             return False
         self._asked_at, running = self.epochs, self.stopping.running()
         count = int(running.sum())
+        if not self._members:
+            return not count
         most = running.numel() * (_SHRINK_OWN if self.train.y.ndim == 3 else _SHRINK_SHARED)
         if self._replayer and self._replayer.is_replaying:
             most = min(running.numel() * _SHRINK_REPLAYED, running.numel() - _FEWEST_WORTH_A_GRAPH)
-        if self._members and 0 < count <= most:
+        if 0 < count <= most:
             self._replayer = self._replayer and Replayer(self.procedure.optimizer)
             self._members.keep(running.nonzero()[:, 0])
         return not count

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from nfs_torch.learning.inputs import checked, default_loss, gathered
 from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.gradient import Gradient
 from nfs_torch.learning.loop import Loop
-from nfs_torch.learning.precision import mixed_forward
+from nfs_torch.learning.precision import cpu_bfloat16, mixed_forward
 from nfs_torch.learning.procedure import History, Seed
 from nfs_torch.learning.ranks import RANKS, Ranks
 from nfs_torch.model.losses import Loss, mse
@@ -83,7 +83,8 @@ class FitModule(LightningModule):
         self.loop: Any = None
 
     def forward(self, x: Any) -> Tensor:
-        return self.model(x)
+        with cpu_bfloat16() if torch.is_autocast_enabled("cpu") else nullcontext():
+            return self.model(x)
 
     def setup(self, stage: str) -> None:
         if stage != "fit":
@@ -184,6 +185,11 @@ class FitModule(LightningModule):
             raise ValueError(
                 f"precision {precision} works only with the gradient learner on a DataLoader; "
                 "choose from 32-true, 64-true, bf16-mixed"
+            )
+        if self.trainer.gradient_clip_val or self.trainer.accumulate_grad_batches != 1:
+            raise ValueError(
+                "gradient_clip_val and accumulate_grad_batches work only with the gradient learner "
+                "on a DataLoader; set that learner's clip and batch_size instead"
             )
         place: Any = (device, torch.float64) if precision == "64-true" else (device,)
         self.model.to(*place)

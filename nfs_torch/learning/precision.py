@@ -11,6 +11,19 @@ from nfs_torch.fuzzy import FuzzySystem
 
 
 @contextmanager
+def cpu_bfloat16() -> Iterator[None]:
+    """On a CPU without bfloat16 instructions, do without oneDNN, whose LSTM would fail there."""
+    onednn: Any = torch.backends.mkldnn
+    was_enabled = onednn.enabled
+    if onednn.is_available() and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        onednn.enabled = False
+    try:
+        yield
+    finally:
+        onednn.enabled = was_enabled
+
+
+@contextmanager
 def mixed_forward(model: nn.Module, device_type: str) -> Iterator[None]:
     """Run a model's forward passes under bfloat16 autocast, and nothing else.
 
@@ -27,7 +40,7 @@ def mixed_forward(model: nn.Module, device_type: str) -> Iterator[None]:
         entered.close()
         return output.float() if getattr(output, "dtype", None) == torch.bfloat16 else output
 
-    with ExitStack() as hooks, torch.autocast(device_type, enabled=False):
+    with ExitStack() as hooks, torch.autocast(device_type, enabled=False), cpu_bfloat16():
         for part in model if isinstance(model, nn.Sequential) else [model]:
             if not isinstance(part, FuzzySystem):
                 hooks.enter_context(part.register_forward_pre_hook(enter))

@@ -109,7 +109,7 @@ class History:
         return History(epochs, best, validation, choices, train)
 
     def losses(self, patience: int) -> Tensor:
-        """The training and validation loss, ``(models, epochs + 1, 2)``; NaN where there is none."""
+        """Training and validation loss, ``(models, epochs + 1, 2)``; NaN where there is none."""
         train, validation = self.train_loss, self.validation_loss
         if not len(train):
             return torch.empty(1, 0, 2)

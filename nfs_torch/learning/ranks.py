@@ -1,5 +1,6 @@
 """The processes that share one fit. Each holds all the rows and works through its share."""
 
+import os
 from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -33,4 +34,16 @@ class Ranks(NamedTuple):
 
 
 RANKS: ContextVar[Ranks] = ContextVar("ranks", default=Ranks())  # noqa: B039
-"""Set by the trainer for the length of a distributed fit."""
+"""Set while a learner works on a distributed fit."""
+
+
+def may_be_follower() -> bool:
+    """Whether Lightning, torchrun or srun started this process as one of several, not the first."""
+    names = "RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"
+    return any(os.environ.get(name, "0") != "0" for name in names)
+
+
+def is_follower() -> bool:
+    """Whether this process has shared a fit with another, which writes the results."""
+    joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return joined and torch.distributed.get_rank() > 0

@@ -48,7 +48,9 @@ def write_report(
     def view(table: Table) -> dict[str, Any]:
         frame = _side_by_side(rows[rows["series"] == table.name], kept, table)
         parts = frame, models[:_MOST_LINES], label
-        plots = {"scatter": skill_plots.scatter_and_duration(*parts)}
+        plots = {
+            "scatter": skill_plots.scatter_and_duration(*parts, _one_fit(results, models, table))
+        }
         if not recipe.plain:
             plots["hydrograph"] = skill_plots.hydrograph(*parts, predictor.interval)
             plots["floods"] = skill_plots.floods(*parts, predictor.interval)
@@ -74,6 +76,13 @@ def write_report(
             credits=[RECORDS[t.name].credit for t in tables if t.name in RECORDS and t.target],
         )
     Path(path).write_text(page, encoding="utf-8")
+
+
+def _one_fit(results: Results, models: list[str], table: Table) -> pd.DataFrame:
+    """The losses on a series of the first of the models that has any, with its first seed."""
+    losses = results.losses[results.losses["series"].isin([table.name, "all"])]
+    trials = losses.groupby("model")["trial"].min().reindex(models).dropna()
+    return losses[losses["trial"].isin(trials.iloc[:1])]
 
 
 def _side_by_side(rows: pd.DataFrame, kept: str, table: Table) -> pd.DataFrame:

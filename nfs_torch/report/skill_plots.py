@@ -43,9 +43,17 @@ def floods(frame: pd.DataFrame, models: list[str], label: str, interval: float) 
     return figure
 
 
-def scatter_and_duration(frame: pd.DataFrame, models: list[str], label: str) -> Figure:
-    """The main model against the observations, and the flow-duration curves."""
-    figure, (scatter, duration) = panels(1, 2, 4, Margins())
+def scatter_and_duration(
+    frame: pd.DataFrame, models: list[str], label: str, losses: pd.DataFrame
+) -> Figure:
+    """The main model against the observations, the flow-duration curves, and a learning curve.
+
+    The last is that of the one fit in ``losses``, and is left out if there is none.
+    """
+    columns, height = (3, 3.2) if len(losses) else (2, 4)
+    figure, (scatter, duration, *learning) = panels(1, columns, height, Margins())
+    for axes in learning:
+        _draw_learning(axes, losses)
     frame = frame.dropna()
     scatter.axline((frame["observed"].mean(),) * 2, slope=1, color=OBSERVED, linewidth=0.7)
     scatter.plot(frame["observed"], frame[models[0]], ".", alpha=0.5, markersize=4)
@@ -86,6 +94,19 @@ def skill(results: Results, models: list[str]) -> Figure:
     by_cost.set(xlabel="seconds to fit", ylabel="NSE", title="Skill against cost")
     figure.legend(loc="upper right")
     return figure
+
+
+def _draw_learning(axes: Axes, losses: pd.DataFrame) -> None:
+    axes.plot(losses["epoch"], losses["train_loss"], label="training")
+    axes.plot(losses["epoch"], losses["val_loss"], label="validation")
+    best = losses.nsmallest(1, "val_loss")
+    axes.plot(best["epoch"], best["val_loss"], "o", color=COLORS[1], label="epoch kept")
+    axes.set(
+        xlabel="epoch", ylabel=f"loss of {losses['model'].iloc[0][:30]}", title="Learning curve"
+    )
+    axes.locator_params("x", integer=True, nbins=4)
+    axes.locator_params("y", nbins=4)
+    axes.legend(loc="upper right")
 
 
 def _draw_series(axes: Axes, frame: pd.DataFrame, models: list[str], interval: float) -> None:
