@@ -216,5 +216,8 @@ _UNIT_FREE = Head, GaussianHead, QuantileHead, ClassHead
 
 
 def flood_threshold(y: Tensor, given: float | None) -> float:
-    """The given threshold, or the default one for these training targets."""
-    return float(np.nanquantile(y.cpu(), FLOOD_QUANTILE) if given is None else given)
+    """The given threshold, or the default one. For targets that are all 0 or 1, that is 0."""
+    if given is not None:
+        return float(given)
+    level = float(np.nanquantile(y.cpu(), FLOOD_QUANTILE))
+    return 0.0 if level == 1 and ((y == 0) | (y == 1) | y.isnan()).all() else level
