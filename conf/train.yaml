@@ -6,6 +6,9 @@ defaults:
   - select: all
   - model: tsk
   - head: point
+  - trainer: default
+  - logger: none
+  - callbacks: none
 
 horizon: 1 # the longest lead time, or a list of lead times
 lags: 4 # how many of each input's latest values, or a list of steps back

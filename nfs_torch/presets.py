@@ -6,7 +6,7 @@ Settings are data, and may come from anyone: :func:`target_named` decides what t
 
 import inspect
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -25,6 +25,10 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 # A study is a whole comparison, and no part of one model's configuration.
 GROUPS = sorted({path.parent.name for path in CONF.glob("*/*.yaml")} - {"study"})
 SHORT_KEYS = {"loss": "head.loss", "threshold": "head.threshold", "max_epochs": "model.max_epochs"}
+
+TRAINER_GROUPS = ("trainer", "logger", "callbacks")
+_SET_ELSEWHERE = ("learner", "head", "loss", "threshold", "device", "random_state", "trainer")
+_OF_THE_WRAPPER = ("max_epochs", "patience", "window")
 
 TRUSTED: set[str] = set()
 """The outside modules and ``_target_`` paths that the running command's own arguments name."""
@@ -96,11 +100,15 @@ def instantiate(node: Any) -> Any:
     if "_target_" not in node:
         return {key: instantiate(value) for key, value in node.items()}
     build = target_named(node["_target_"])
-    arguments = {k: instantiate(v) for k, v in node.items() if k not in ("_target_", "name")}
+    arguments = _arguments(node)
     try:
-        return build(**arguments)
+        return partial(build, **arguments) if node.get("_partial_") else build(**arguments)
     except TypeError as error:
         raise ValueError(str(error)) from error
+
+
+def _arguments(node: Mapping[str, Any]) -> Config:
+    return {k: instantiate(v) for k, v in node.items() if k not in ("_target_", "_partial_", "name")}
 
 
 def target_named(path: str) -> Any:
@@ -144,13 +152,20 @@ def _own_target(path: str) -> Any:
 
 
 def _outside_target(path: str) -> Any:
-    if path in TRUSTED or path in targets_in("", PARTS["preset"]):
+    if path in TRUSTED or path in _shipped_targets() or path in targets_in("", PARTS["preset"]):
         return _imported(path)
     for part in (part for parts in PARTS.values() for part in parts.values()):
         if isinstance(part, type) and path == f"{part.__module__}.{part.__qualname__}":
             return part
     target = _imported(path) if _is_within(path, TRUSTED) else None
     return target if _is_within(getattr(target, "__module__", ""), TRUSTED) else None
+
+
+@cache
+def _shipped_targets() -> set[str]:
+    """The loggers and callbacks that the package's own options name."""
+    paths = [path for group in ("logger", "callbacks") for path in (CONF / group).glob("*.yaml")]
+    return set(targets_in("", [yaml.safe_load(path.read_text("utf-8")) for path in paths]))
 
 
 def _is_within(name: str, modules: set[str]) -> bool:
@@ -165,12 +180,64 @@ def _imported(path: str) -> Any:
 
 
 def make_estimator(config: Config) -> Any:
-    """The estimator that a configuration describes, with its learner, head, seed and device."""
+    """The estimator that a configuration describes, with its learner, head, trainer and seed."""
+    node, target = config["model"], target_named(config["model"]["_target_"])
     shared = {key: value for key, value in config.get("head", {}).items() if key != "name"}
     shared |= {"device": config.get("device", "auto"), "random_state": config.get("seed", 0)}
-    shared["learner"] = config["learner"]
-    accepted = arguments_of(target_named(config["model"]["_target_"]))
-    return instantiate(config["model"] | {k: v for k, v in shared.items() if k in accepted})
+    shared |= {"learner": config["learner"], "trainer": _trainer(config) or None}
+    if not is_outside_model(target):
+        return instantiate(node | {k: v for k, v in shared.items() if k in arguments_of(target)})
+    arguments, shared = _arguments(node), instantiate(shared)
+    for key in _OF_THE_WRAPPER if _is_module(target) else ():
+        if key in arguments:
+            shared[key] = arguments[key] if key in arguments_of(target) else arguments.pop(key)
+    return _imported("nfs_torch.estimators.outside.wrapped")(target, arguments, shared)
+
+
+def _trainer(config: Config) -> Config:
+    """The arguments for Lightning's trainer. Each fit is to build its own logger and callbacks."""
+    trainer, logger, callbacks = (
+        {k: v for k, v in config.get(group, {}).items() if k != "name" and v is not None}
+        for group in TRAINER_GROUPS
+    )
+    for name, node in (callbacks | ({"logger": logger} if logger else {})).items():
+        if not isinstance(node, dict) or "_target_" not in node:
+            raise ValueError(f"{name} needs a _target_, the class of the logger or callback")
+    if logger:
+        trainer["logger"] = config["logger"] | {"_partial_": True}
+    if callbacks:
+        trainer["callbacks"] = [node | {"_partial_": True} for node in callbacks.values()]
+    return trainer
+
+
+def is_outside_model(target: Any) -> bool:
+    """Whether a model's class needs a wrapper to become one of the package's estimators."""
+    return not hasattr(target, "fit_samples")
+
+
+def _is_module(target: Any) -> bool:
+    return hasattr(target, "forward")
+
+
+def unused_groups(config: Config) -> list[str]:
+    """The groups on which a configuration's model does not depend."""
+    target = target_named(config["model"]["_target_"])
+    if is_outside_model(target):
+        return [] if _is_module(target) else ["learner", "head", *TRAINER_GROUPS]
+    unused = [name for name in ("learner", "head") if name not in arguments_of(target)]
+    return unused if "trainer" in arguments_of(target) else [*unused, *TRAINER_GROUPS]
+
+
+@cache
+def settings_of(target: Any) -> Mapping[str, inspect.Parameter]:
+    """The parameters that a class's own node may set. Other groups and keys give the rest."""
+    parameters = dict(arguments_of(target))
+    if not is_outside_model(target):
+        return {name: p for name, p in parameters.items() if name not in _SET_ELSEWHERE}
+    if _is_module(target):
+        wrapper = arguments_of(_imported("nfs_torch.estimators.outside.ModuleRegressor"))
+        return {name: wrapper[name] for name in _OF_THE_WRAPPER} | parameters
+    return parameters
 
 
 @cache

@@ -56,8 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         ARGUMENTS[name](parser)
         parsed = parser.parse_intermixed_args(_attached(arguments[1:]))
+        parsed.command = "sweep" if getattr(parsed, "multirun", False) else name
         with importing(parsed.imports):
-            command = import_module(f"nfs_torch.cli.{name}")
+            command = import_module(f"nfs_torch.cli.{parsed.command}")
             if is_program:  # so that no collection walks through the libraries' objects again
                 gc.freeze()
             command.run(parsed)

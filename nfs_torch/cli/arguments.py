@@ -73,6 +73,11 @@ def add_fitting_arguments(parser: argparse.ArgumentParser, config: bool = True) 
     add_source_arguments(parser)
     if config:
         parser.add_argument("--config", metavar="FILE", help="settings as YAML, such as a run's")
+        text = "a folder with config groups and options of your own"
+        parser.add_argument(
+            "--config-dir", "-cd", action="append", default=[], metavar="DIR", help=text
+        )
+        parser.add_argument("--config-name", "-cn", metavar="NAME", help="a config in that folder")
     parser.add_argument("--out", metavar="DIR", help="the run folder; default: under runs/")
     parser.epilog = " ".join(f"{group}={{{', '.join(options(group))}}}" for group in GROUPS)
 
@@ -81,6 +86,17 @@ def _run_of_trials(parser: argparse.ArgumentParser, config: bool = True) -> None
     """Add the arguments of a command whose fits a launcher can spread."""
     add_fitting_arguments(parser, config)
     parser.set_defaults(can_launch=True)
+    if config:
+        text = "print the configuration, and fit nothing"
+        parser.add_argument("--cfg", "-c", choices=["job"], help=text)
+        parser.add_argument("--resolve", action="store_true", help="with --cfg, interpolate first")
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of ``nfs train`` and ``nfs sweep``."""
+    _run_of_trials(parser)
+    text = "sweep over the settings that have several values, as nfs sweep does"
+    parser.add_argument("--multirun", "-m", action="store_true", help=text)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
@@ -148,7 +164,8 @@ def _study(parser: argparse.ArgumentParser) -> None:
 
 
 ARGUMENTS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
-    **dict.fromkeys(["train", "benchmark", "sweep"], _run_of_trials),
+    **dict.fromkeys(["train", "sweep"], _train),
+    "benchmark": _run_of_trials,
     "predict": _predict,
     "inspect": _inspect,
     "explain": _explain,

@@ -4,15 +4,13 @@ import argparse
 from dataclasses import replace
 from itertools import chain
 
-import yaml
-
 from nfs_torch.checks import require_counts
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import Request, as_yaml, build, changed, changed_where_known
+from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, changed, changed_where_known, resolved, show_config
 from nfs_torch.cli.terminal import show_results
 from nfs_torch.cli.train import references
 from nfs_torch.evaluation import benchmark
-from nfs_torch.presets import CONF, Config
+from nfs_torch.presets import Config
 
 _OWN = ("model.", "learner.", "max_epochs")  # settings that only some models have
 
@@ -21,16 +19,19 @@ def run(arguments: argparse.Namespace) -> None:
     """Compare the models, and keep the one that validates best."""
     request = Request.parse(arguments)
     request.values.pop("used", None)  # a saved config.yaml's record of what won
-    if "model" in request.choices:
-        raise ValueError(
-            f"a benchmark takes a list, as in models=[{request.choices['model']},lstm]"
-        )
-    defaults = yaml.safe_load((CONF / "benchmark.yaml").read_text())
+    if one := request.values.get("model._target_", request.choices.get("model")):
+        raise ValueError(f"a benchmark takes a list, as in models=[{one},lstm]")
+    defaults = COMMAND_DEFAULTS["benchmark"]
     own = {key: request.values.pop(key, default) for key, default in defaults.items()}
     require_counts(seeds=own["seeds"], trials=own["trials"])
     shared = replace(
         request, values={k: v for k, v in request.values.items() if not k.startswith(_OWN)}
-    ).compose()
+    ).draft(request.values)
+    if arguments.cfg:
+        common = {k: v for k, v in shared.items() if k not in ("model", "learner", "search")}
+        given = {k: v for k, v in request.values.items() if k.startswith(_OWN)}
+        return show_config(common, request.source, arguments.resolve, **own, **given)
+    shared = resolved(shared)
     request.require_device(shared["device"])
     tables = request.source.tables()
     task = build(shared, request.source)
@@ -53,13 +54,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _candidates(request: Request, names: list[str], trials: int) -> dict[str, list[Config]]:
     """Each model's configurations. A setting holds, untuned, for the models that have it."""
-    configs = {}
-    for name in names:
-        own = Request(request.source, dict(request.choices), {})
-        own.set("model", name)
-        configs[name] = own.compose()
+    configs = {name: request.choosing({"model": name}).draft(request.values) for name in names}
     pools = {}
     for name, config in changed_where_known(configs, request.values).items():
         search = [each for each in config.pop("search") if not set(each) & set(request.values)]
-        pools[name] = [config, *(changed(config, change) for change in search)][:trials]
+        pools[name] = [resolved(changed(config, change)) for change in [{}, *search][:trials]]
     return pools

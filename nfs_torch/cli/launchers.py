@@ -17,7 +17,8 @@ from hydra.errors import HydraException, MissingConfigException
 from hydra.types import HydraContext
 
 from nfs_torch.checks import require_counts
-from nfs_torch.cli.settings import Request, parse_setting
+from nfs_torch.cli.overrides import parse_setting
+from nfs_torch.cli.settings import Request
 from nfs_torch.evaluation.batches import TrialBatch
 from nfs_torch.presets import CONF
 

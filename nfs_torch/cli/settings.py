@@ -1,26 +1,26 @@
-"""From the command line and a user's YAML file, through Hydra's groups, to forecasters.
+"""From the command line and a user's YAML files, through Hydra's groups, to forecasters.
 
-Later sources win: ``conf/``, then the ``--config`` file, then flags and ``key=value`` settings.
+Later sources win: ``conf/``, the options chosen from a ``--config-dir``, the ``--config`` file, and
+then flags and ``key=value`` settings.
 """
 
 import argparse
-import difflib
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
-from functools import cache
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_dir
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
+import yaml
 
-from nfs_torch.checks import require_limit
-from nfs_torch.cli.source import SOURCE_KEYS, Source
-from nfs_torch.cli.yaml_files import read_settings, settings_text
+from nfs_torch.cli.composing import PLACES, SWEPT, composed, hydra_settings, read_config
+from nfs_torch.cli.interpolation import interpolated
+from nfs_torch.cli.overrides import parse_setting
+from nfs_torch.cli.schema import assign, validate
+from nfs_torch.cli.source import SOURCE_KEYS, Source, is_of_source
+from nfs_torch.cli.trust import trust_named
+from nfs_torch.cli.yaml_files import settings_text
 from nfs_torch.data import RECORDS
 from nfs_torch.devices import resolve_device
 from nfs_torch.forecaster import Forecaster
@@ -28,21 +28,23 @@ from nfs_torch.presets import (
     CONF,
     GROUPS,
     SHORT_KEYS,
-    TRUSTED,
     Config,
-    arguments_of,
     files_in,
     instantiate,
+    is_outside_model,
     make_estimator,
     options,
     preset_settings,
     registered,
+    settings_of,
     target_named,
-    targets_in,
 )
 
-_OPEN = ("lags", "model.layers", "learner.constants")  # mappings with keys of the user's choice
-_SET_ELSEWHERE = ("learner", "head", "loss", "threshold", "device", "random_state")
+COMMAND_DEFAULTS = {
+    name: yaml.safe_load((CONF / f"{name}.yaml").read_text()) for name in ("benchmark", "sweep")
+}
+_OF_A_COMMAND = {"jobs", *(key for own in COMMAND_DEFAULTS.values() for key in own)}
+_OWN = "_own_"  # where a draft keeps the user's own groups, and keys that interpolations refer to
 
 
 @dataclass
@@ -54,155 +56,271 @@ class Request:
         choices: The option chosen in some of the groups.
         values: Other settings by their dotted keys.
         launcher: The settings that say where the work runs: Hydra's own, and ``jobs``.
+        folders: The user's own config folders.
+        hydra: The settings of Hydra's that name the run folder or describe a sweep.
     """
 
     source: Source
-    choices: dict[str, str]
+    choices: dict[str, Any]
     values: dict[str, Any]
     launcher: list[str] = field(default_factory=list)
+    folders: tuple[Path, ...] = ()
+    hydra: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def parse(
-        cls, arguments: argparse.Namespace, divert: Callable[[str], bool] = lambda setting: False
+        cls, arguments: argparse.Namespace, divert: Callable[..., bool] = lambda *_: False
     ) -> "Request":
-        """Read the ``--config`` file, the flags and those settings that ``divert`` leaves."""
+        """Read the files, the flags and those settings that ``divert`` leaves.
+
+        ``arguments.out`` becomes the folder that Hydra's settings name, unless it was given.
+        """
+        request = cls._parse(arguments, {}, divert)
+        if first := request.of_command():  # the user's options name the data, or the like
+            request = cls._parse(arguments, first, divert)
+        request.source.data = request.source.data or ["fulda"]
+        places = [request.hydra[key] for key in PLACES if request.hydra.get(key)]
+        if places and not arguments.out:
+            is_sweep = arguments.command == "sweep"
+            arguments.out = request._folder(str(places[-is_sweep]), arguments)
+        return request
+
+    @classmethod
+    def _parse(
+        cls, arguments: argparse.Namespace, first: Config, divert: Callable[..., bool]
+    ) -> "Request":
         request = cls(Source(), {}, {})
+        for folder in getattr(arguments, "config_dir", []):
+            if not (folder := Path(folder).expanduser().absolute()).is_dir():
+                raise ValueError(f"the --config-dir {folder} is not a folder")
+            request.folders += (folder,)
+        request._take_all(first)
+        if name := getattr(arguments, "config_name", None):
+            request.read(request._find(name))
         if arguments.config:
             request.read(Path(arguments.config).expanduser())
-        for setting in request.take(arguments):
-            if not divert(setting):
+        swept = {key: value for key, value in request.hydra.items() if key.startswith(SWEPT)}
+        swept = swept if getattr(arguments, "command", None) == "sweep" else {}
+        settings = [f"{key.removeprefix(SWEPT)}={value}" for key, value in swept.items()]
+        for setting in (*settings, *request.take(arguments)):
+            if not divert(setting, request.options):
                 request.set(*parse_setting(setting))
-        if not request.source.data:
-            request.source.data = ["fulda"]
         return request
 
     def take(self, arguments: argparse.Namespace) -> list[str]:
         """Take the flags, and the settings for the data and the launcher. Return the others.
 
-        Code that one of those names as a ``_target_`` may be built, since the user typed it.
+        Code that one of those names may be built, since the user typed it.
         """
-        others = self.source.take(arguments)
-        if getattr(arguments, "can_launch", False):
-            self.launcher += [
-                s for s in others if s.lstrip("+").startswith(("hydra/", "hydra.", "jobs="))
-            ]
-        for setting in (setting for setting in others if "_target_" in setting):
-            with suppress(ValueError):  # a sweep over outside classes needs --import
-                TRUSTED.update(targets_in(*parse_setting(setting)))
-        return [setting for setting in others if setting not in self.launcher]
+        others = []
+        for setting in self.source.take(arguments):
+            key, _, value = setting.lstrip("+").partition("=")
+            if key in PLACES:
+                self.hydra[key] = value
+            elif key.startswith(("hydra/", "hydra.")) or key == "jobs":
+                (self.launcher if getattr(arguments, "can_launch", 0) else others).append(setting)
+            else:
+                trust_named(setting)
+                others.append(setting)
+        return others
 
     def require_device(self, name: str) -> None:
         """Refuse at once a device that is missing, unless the work runs elsewhere."""
         if all(setting.startswith("jobs=") for setting in self.launcher):
             resolve_device(name, work=0)
 
+    def options(self, group: str) -> list[str]:
+        """The names in a group, the user's own included; none if the key is no group."""
+        if group.startswith("hydra") or not re.fullmatch(r"\w[\w/-]*", group):
+            return []
+        own = {path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")}
+        return sorted({*own, *(options(group) if group in GROUPS else ())})
+
     def set(self, key: str, value: Any) -> None:
         """Change one setting. Choosing another option drops what was set for the last one."""
         if key == "features" and isinstance(value, list):  # a chain, as in Python
             self.set(key, "lags")
             key = "features.steps"
-        if key not in GROUPS:
+        if key == "model._target_" and self.values.get(key, value) != value:
+            self.values = {k: v for k, v in self.values.items() if not k.startswith("model.")}
+        if not (known := self.options(key)):
             self.values[SHORT_KEYS.get(key, key)] = (
                 None if (key, value) == ("transform", "none") else value
             )
             return
-        if value not in options(key):
-            raise ValueError(f"unknown {key} {value!r}; choose from {', '.join(options(key))}")
+        value = "none" if value is None and "none" in known else value
+        several = isinstance(value, list) and (key == "callbacks" or key not in GROUPS)
+        for name in value if several else [value]:
+            if name not in known and not (key == "model" and "." in str(name)):
+                raise ValueError(f"unknown {key} {name!r}; choose from {', '.join(known)}")
         if self.choices.get(key, value) != value:
             stale = (key, "learner", "search") if key == "model" else (key,)
             self.values = {k: v for k, v in self.values.items() if k.split(".")[0] not in stale}
             self.choices = {k: v for k, v in self.choices.items() if k not in stale}
         self.choices[key] = value
 
+    def choosing(self, choices: Mapping[str, Any]) -> "Request":
+        """A request with these options in place of its own, and no settings but classes."""
+        targets = {k: v for k, v in self.values.items() if k.endswith("._target_")}
+        other = replace(self, choices={**self.choices, **choices}, values={})
+        for key, value in choices.items():
+            other.set(key, value)
+        other.values |= {k: v for k, v in targets.items() if k.split(".")[0] not in choices}
+        return other
+
     def compose(self) -> Config:
         """The whole configuration. Each group holds its ``name`` and all of its arguments."""
-        preset = preset_settings(self.choices.get("model", "tsk"))
-        named = {k: v for k, v in preset.items() if k in GROUPS and isinstance(v, str)}
-        choices = named | self.choices | {"model": preset["model"]}
-        outside = {g: name for g, name in choices.items() if name not in files_in(g)}
-        in_files = tuple(item for item in choices.items() if item[0] not in outside)
-        config, names = map(copied, _composed(CONF, in_files))
-        config |= {group: registered(group)[name] for group, name in outside.items()}
-        names |= outside
+        return resolved(self.draft())
+
+    def draft(self, later: Any = None) -> Config:
+        """The configuration with its interpolations, and the keys that only they refer to.
+
+        Args:
+            later: The settings that :func:`change` is going to make, which may refer to such keys.
+        """
+        config, chosen = self._chosen(self.choices)
+        target = self.values.get("model._target_", config["model"].get("_target_"))
+        if "learner" not in chosen and is_outside_model(target_named(target)):
+            config, _ = self._chosen(self.choices | {"learner": "network"})
+        config = {key: value for key, value in config.items() if not _is_of_command(key)}
         for group in GROUPS:
-            if isinstance(config.get(group), dict):
-                given = config[group]
-                config[group] = {"name": names.get(group)} | given | _defaults(given) | given
-        overruled = [group for group in self.choices if group != "model"]
-        own = {
-            k: v for k, v in preset.items() if k not in named and k.split(".")[0] not in overruled
-        }
-        for key, value in (*own.items(), *self.values.items()):
-            assign(config, key, value)
+            config[group] |= _defaults(config[group]) | config[group]
+        own = {group.split("/")[0] for group in chosen}.difference(GROUPS)
+        own |= set(re.findall(r"\$\{\s*([\w-]+)", repr([config, self.values, self.hydra, later])))
+        own -= set(composed(CONF, (), ()).config) if own else set()
+        config[_OWN] = {key: config.pop(key) for key in own if key in config}
+        if self.folders:
+            validate(_without_own(config))
+        if target != config["model"].get("_target_"):
+            config["search"] = []
+        first = {"model._target_": target} if "model._target_" in self.values else {}
+        for key, value in (first | self.values).items():
+            if key.split(".")[0] in own:
+                config[_OWN].setdefault(key.split(".")[0], None)
+            change(config, key, value)
+        config["model"].setdefault("name", target)
         return config
 
-    def read(self, path: Path) -> None:
-        """Take the settings of a YAML file."""
-        typed, literal = read_settings(path)
-        for key, value in typed.items():
+    def _chosen(self, choices: dict[str, Any]) -> tuple[Config, Any]:
+        """The settings of these options, and the groups whose option is not the default."""
+        model = choices.get("model")
+        preset = preset_settings(model) if model in options("model") else {}
+        named = {k: v for k, v in preset.items() if k in GROUPS and isinstance(v, str)}
+        picked = named | choices | ({"model": preset["model"]} if preset else {})
+        outside = {g: registered(g)[n] for g, n in picked.items() if _is_registered(g, n)}
+        if model and model not in self.options("model"):
+            outside["model"] = {"_target_": model}
+        in_files = {g: f"[{','.join(n)}]" if isinstance(n, list) else n for g, n in picked.items()}
+        in_files = {g: name for g, name in in_files.items() if g not in outside}
+        found = composed(CONF, self.folders, tuple(sorted(in_files.items())))
+        config = copied(found.config) | outside | ({"search": []} if "model" in outside else {})
+        for group in GROUPS:
+            name = choices.get(group) or picked.get(group) or found.names.get(group)
+            config[group] = {"name": name} | (config.get(group) or {})
+        for key, value in preset.items():
+            if key not in named and key.split(".")[0] not in {*choices} - {"model"}:
+                assign(config, key, value)
+        return config, found.chosen | set(picked)
+
+    def of_command(self) -> Config:
+        """What the user's options set for the command as a whole, such as the data."""
+        config = self._chosen(self.choices)[0] if self.folders else {}
+        return {key: value for key, value in config.items() if _is_of_command(key)}
+
+    def read(self, path: Path, reading: tuple[Path, ...] = ()) -> None:
+        """Take the settings of a YAML file, and of those in its ``defaults`` list."""
+        if path.resolve() in reading:
+            raise ValueError(f"{path} includes itself through its defaults")
+        settings = read_config(path)
+        if not isinstance(defaults := settings.pop("defaults", []), list):
+            raise ValueError(f"{path}: defaults must be a list, with a dash before each entry")
+        if defaults and path.absolute().parent not in self.folders:
+            self.folders += (path.absolute().parent,)
+        for entry in defaults if "_self_" in defaults else [*defaults, "_self_"]:
+            if entry == "_self_":
+                self._take_all(settings)
+            elif isinstance(entry, dict):
+                for words, option in entry.items():
+                    group = words.split()[-1].lstrip("/")
+                    if not self.options(group):
+                        raise ValueError(f"{path}: defaults names {group!r}, which is no group")
+                    is_missing = "optional" in words.split() and option not in self.options(group)
+                    if option is not None and not is_missing:
+                        self.set(group, option)
+            elif entry != "train":  # the package's own defaults, which always come first
+                self.read(self._find(str(entry)), (*reading, path.resolve()))
+
+    def _take_all(self, settings: Config) -> None:
+        for key, value in settings.items():
             if value is None and key in SOURCE_KEYS:
                 continue
-            if self.source.set(str(key), literal.get(key)):
+            if self.source.set(key, value):
                 continue
-            if key == "jobs":
+            if key.split(".")[0] == "hydra":
+                self.hydra |= hydra_settings(value, key)
+            elif key == "jobs":
                 self.launcher.append(f"jobs={'null' if value is None else value}")
-                continue
-            if key in GROUPS and isinstance(value, dict):
-                if "name" in value:
+            elif self.options(key) and isinstance(value, dict):
+                # A run's own file is whole, so it needs no folder that its options came from.
+                is_whole = "_target_" in value or key in ("trainer", "callbacks")
+                if "name" in value and (value["name"] in self.options(key) or not is_whole):
                     self.set(key, value.pop("name"))
-                self.values |= {f"{key}.{name}": item for name, item in value.items()}
+                first = sorted(value, key=lambda name: name != "_target_")
+                self.values |= {f"{key}.{name}": value[name] for name in first}
             else:
-                self.set(str(key), value)
+                self.set(key, value)
+
+    def _find(self, name: str) -> Path:
+        for folder in self.folders:
+            if (path := folder / f"{name.removesuffix('.yaml')}.yaml").is_file():
+                return path
+        raise ValueError(f"no --config-dir holds the config {name!r}")
+
+    def _folder(self, pattern: str, arguments: argparse.Namespace) -> str:
+        """The folder that ``hydra.run.dir`` or ``hydra.sweep.dir`` names."""
+        config = self.choosing({}).draft(self.values)
+        for key, value in self.values.items():
+            with suppress(ValueError):  # a setting of another model, or of the command
+                change(config, key, value)
+        typed = sorted(s for s in arguments.settings if not s.startswith(("hydra", *SOURCE_KEYS)))
+        job = {"name": arguments.command, "override_dirname": ",".join(typed).replace("$", "")}
+        whole = self.values | config | config[_OWN] | {"hydra": {"job": job, "dir": pattern}}
+        return interpolated(whole)["hydra"]["dir"]
 
 
-def parse_override(text: str) -> Override:
-    """A setting in Hydra's grammar."""
-    try:
-        return OverridesParser.create().parse_override(text)
-    except HydraException:
-        raise ValueError(f"cannot read the setting {text!r}; quote unusual text") from None
-
-
-def parse_setting(text: str) -> tuple[str, Any]:
-    """The key and the one value of ``key=value``."""
-    override = parse_override(text)
-    if override.is_sweep_override() or override.is_delete():
-        raise ValueError(f"{text!r} must give one value; write a list as [a,b], or use nfs sweep")
-    return override.key_or_group, override.value()
-
-
-def assign(config: Config, key: str, value: Any) -> None:
-    """Set a dotted key, refusing a misspelt one and a value of the wrong kind."""
-    key = SHORT_KEYS.get(key, key)
+def change(config: Config, key: str, value: Any) -> None:
+    """Set a dotted key of a draft: a setting, or one of the user's own keys."""
     *path, last = key.split(".")
-    is_open = any(key.startswith(f"{prefix}.") for prefix in _OPEN)
-    if key not in (known := set(_keys(config))) and not is_open:
-        if key in ("head.threshold", "head.loss"):
-            heads = "exceedance" if last == "threshold" else "point or exceedance"
-            raise ValueError(f"unknown setting {last!r} for this head; it needs head={heads}")
-        endings = [name for name in known if name.endswith(f".{last}") or name == last]
-        close = endings or difflib.get_close_matches(key, known, 1)
-        raise ValueError(
-            f"unknown setting {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
-        )
-    if path == ["lags"] and not isinstance(config["lags"], dict):
-        config["lags"] = {"others": config["lags"]}
+    node = config.get(_OWN, {})
+    if key.split(".")[0] not in node:
+        return assign(config, key, value)
     for name in path:
-        if not isinstance(config.get(name), dict):
-            config[name] = {}
-        config = config[name]
-    old = config.get(last)
-    if (key, value) == ("fold", "all"):
-        raise ValueError("fold=all is for nfs train; a sweep lists its folds, as in fold=0,1,2")
-    if (isinstance(old, bool) or last == "known_weather") and not isinstance(value, bool | None):
-        raise ValueError(f"{key} must be true or false, got {value!r}")
-    if type(old) in (int, float) and isinstance(value, str):
-        if not value.isdecimal():  # Hydra's grammar takes 010 for text
-            raise ValueError(f"{key} must be a number, got {value!r}")
-        value = int(value)
-    if path != ["lags"]:  # whose keys are columns
-        require_limit(last, value)
-    config[last] = value
+        node[name] = node.get(name) or {}
+        node = node[name]
+    node[last] = value
+
+
+def resolved(draft: Config) -> Config:
+    """A draft with its interpolations replaced by their values, and without the user's own keys."""
+    config = _without_own(draft)
+    if "${" in repr(config):
+        whole = interpolated(config | draft[_OWN])
+        validate(config := {key: whole[key] for key in config})
+    return config
+
+
+def _without_own(draft: Config) -> Config:
+    return {key: value for key, value in draft.items() if key != _OWN}
+
+
+def _is_of_command(key: str) -> bool:
+    return key in _OF_A_COMMAND or key.startswith("hydra.") or is_of_source(key)
+
+
+def _is_registered(group: str, name: Any) -> bool:
+    return group != "model" and isinstance(name, str) and (
+        name in registered(group) and name not in files_in(group)
+    )
 
 
 def copied(value: Any) -> Any:
@@ -216,7 +334,7 @@ def changed(config: Config, changes: Mapping[str, Any]) -> Config:
     """A copy of a configuration with some dotted keys set."""
     config = copied(config)
     for key, value in changes.items():
-        assign(config, key, value)
+        change(config, key, value)
     return config
 
 
@@ -250,6 +368,12 @@ def as_yaml(config: Config, source: Source) -> str:
     return settings_text(asdict(source) | {"data": paths} | config)
 
 
+def show_config(draft: Config, source: Source, resolve: bool, **more: Any) -> None:
+    """Print a configuration, as ``--cfg job`` asks."""
+    config = resolved(draft) if resolve else _without_own(draft) | draft[_OWN]
+    print(as_yaml(more | config, source), end="")
+
+
 def _lasting_name(name: str) -> str:
     """What ``--data`` needs to find the same data from any folder."""
     path = Path(name).expanduser()
@@ -257,32 +381,12 @@ def _lasting_name(name: str) -> str:
     return name if is_built_in or not path.exists() else str(path.resolve())
 
 
-@cache
-def _composed(folder: Path, choices: tuple[tuple[str, str], ...]) -> tuple[Config, dict[str, str]]:
-    """What Hydra composes from these choices, and its option in every group."""
-    with initialize_config_dir(str(folder), version_base="1.3"):
-        composed = compose(
-            "train", [f"{g}={name}" for g, name in choices], return_hydra_config=True
-        )
-    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    config: Any = OmegaConf.to_container(own, resolve=True)
-    return config, dict(composed.hydra.runtime.choices)
-
-
 def _defaults(node: Config) -> Config:
-    """A class's own defaults, so that YAML files need not repeat them."""
-    if "_target_" not in node:
+    """The defaults of one of the package's classes, so that YAML files need not repeat them."""
+    if not str(node.get("_target_")).startswith(("nfs_torch.", "learner:", "step:")):
         return {}
-    parameters = arguments_of(target_named(node["_target_"])).values()
     return {
         p.name: list(p.default) if isinstance(p.default, tuple) else p.default
-        for p in parameters
-        if isinstance(p.default, str | int | float | tuple | None) and p.name not in _SET_ELSEWHERE
+        for p in settings_of(target_named(node["_target_"])).values()
+        if isinstance(p.default, str | int | float | tuple | None)
     }
-
-
-def _keys(config: Config, prefix: str = "") -> Iterator[str]:
-    for key, value in config.items():
-        yield f"{prefix}{key}"
-        if isinstance(value, dict):
-            yield from _keys(value, f"{prefix}{key}.")

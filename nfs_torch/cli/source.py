@@ -78,6 +78,11 @@ class LaterSource(Source):
         return read_later(super().tables, saved | gauges | more, shown)
 
 
+def is_of_source(key: str) -> bool:
+    """Whether a dotted key says which data to read, or how."""
+    return key.split(".")[0] in SOURCE_KEYS or key in READ_OPTIONS
+
+
 def _is_setting(text: str) -> bool:
     return bool(re.match(r"\+{0,2}[a-z_][\w./]*=", text)) and not Path(text).exists()
 

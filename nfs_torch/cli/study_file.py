@@ -8,7 +8,8 @@ from typing import Any, Self, get_type_hints
 
 from nfs_torch import metrics
 from nfs_torch.checks import choose, require_counts
-from nfs_torch.cli.settings import Request, as_yaml, changed_where_known, parse_setting
+from nfs_torch.cli.settings import Request, as_yaml, changed_where_known, resolved
+from nfs_torch.cli.overrides import parse_setting
 from nfs_torch.cli.source import Source
 from nfs_torch.data import Table
 from nfs_torch.data.table import listed, normalize_name
@@ -135,8 +136,8 @@ class Study:
             own = replace(request, choices={}, values={})
             for key, value in ({"model": label} | settings | request.choices).items():
                 own.set(key, value)
-            configs[label] = own.compose()
-        configs = changed_where_known(configs, request.values)
+            configs[label] = own.draft()
+        configs = {k: resolved(v) for k, v in changed_where_known(configs, request.values).items()}
         for config in configs.values():
             if isinstance(config["lags"], dict):
                 config["lags"] = {names.get(name, name): k for name, k in config["lags"].items()}

@@ -1,13 +1,13 @@
 """``nfs sweep``."""
 
 import argparse
+from typing import Any
 
 import pandas as pd
-import yaml
 
-from nfs_torch.checks import require_counts
+from nfs_torch.checks import choose, require_counts
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import Request, as_yaml, build
+from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, resolved, show_config
 from nfs_torch.cli.sweep_space import Space, configure
 from nfs_torch.cli.terminal import show_notes
 from nfs_torch.cli.train import reference_models
@@ -17,7 +17,8 @@ from nfs_torch.evaluation.results import with_labels
 from nfs_torch.evaluation.runner import Runner
 from nfs_torch.evaluation.trials import REPEATS, Trial
 from nfs_torch.forecaster.forecaster import MODEL_FILE
-from nfs_torch.presets import CONF
+from nfs_torch.evaluation.search import tpe_trials
+from nfs_torch.presets import Config
 from nfs_torch.report.page import write_report
 
 _PRINTED = 10
@@ -27,16 +28,36 @@ def run(arguments: argparse.Namespace) -> None:
     """Fit every trial, rank the settings, and keep the model that validates best."""
     space = Space()
     request = Request.parse(arguments, space.take)
-    defaults = yaml.safe_load((CONF / "sweep.yaml").read_text())
+    defaults = COMMAND_DEFAULTS["sweep"]
     own = {key: request.values.pop(key, default) for key, default in defaults.items()}
     require_counts(keep=own["keep"])
-    planned = configure(request, space.points(own["samples"], own["sampling_seed"]))
-    trials = [Trial(build(config, request.source), labels) for labels, config in planned]
+    is_tpe = choose("sampler", own["sampler"], {"random": False, "tpe": True})
+    if is_tpe and own["samples"] is None:
+        raise ValueError("sampler=tpe needs samples=N, the number of settings to try")
+    # TPE chooses its own settings, so these only show mistakes before any fit.
+    drafts = configure(request, space.points(own["samples"], own["sampling_seed"]))
+    if arguments.cfg:
+        return show_config(drafts[0][1], request.source, arguments.resolve, **own)
+    planned: list[tuple[dict, Config]] = []
+
+    def plan(drafts: list[tuple[dict, Config]]) -> list[Trial]:
+        new = [(labels, resolved(draft)) for labels, draft in drafts]
+        planned.extend(new)
+        return [Trial(build(config, request.source), labels) for labels, config in new]
+
+    def suggest(trial: Any) -> list[Trial]:
+        return plan(configure(request, space.suggested(trial), is_strict=False))
+
+    trials = plan(drafts)
     for device in {config["device"] for _, config in planned}:
         request.require_device(device)
     tables = request.source.tables()
     with RunFolder.named(arguments.out, request.source.data, "sweep") as folder:
         runner = Runner(tables, **folder.running(request))
+        if is_tpe:
+            trials = tpe_trials(runner, suggest, own["samples"], own["batch"], own["sampling_seed"])
+            configs = {repr(labels): config for labels, config in planned}
+            planned = [(dict(trial.labels), configs[repr(trial.labels)]) for trial in trials]
         found = runner.run(trials)
         found.require_any()
         usable = found.ranking[found.ranking["failed"] < found.ranking["repeats"]]

@@ -3,18 +3,18 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hydra.core.override_parser.types import IntervalSweep, Transformer
+from hydra.core.override_parser.types import IntervalSweep
 
 from nfs_torch.checks import require_counts
-from nfs_torch.cli.settings import Request, assign, copied, parse_override
+from nfs_torch.cli.overrides import MAX_TRIALS, parse_override, swept_values
+from nfs_torch.cli.schema import UnknownSettingError
+from nfs_torch.cli.settings import Request, change, copied
 from nfs_torch.evaluation.trials import REPEATS
-from nfs_torch.presets import GROUPS, Config, arguments_of, options, target_named
-
-MAX_TRIALS = 100_000
+from nfs_torch.presets import Config, options, unused_groups
 
 
 @dataclass
@@ -27,8 +27,8 @@ class Space:
 
     axes: dict[str, list[Any] | IntervalSweep] = field(default_factory=dict)
 
-    def take(self, text: str) -> bool:
-        """Take a ``key=value`` setting if it sweeps."""
+    def take(self, text: str, options: Callable[[str], list[str]] = options) -> bool:
+        """Take a ``key=value`` setting if it sweeps. ``options`` lists a group's, for a glob."""
         override = parse_override(text)
         key = override.key_or_group
         sweep: Any = override.value()
@@ -43,8 +43,7 @@ class Space:
         if hasattr(sweep, "filter"):  # glob(...)
             values = sweep.filter(options(key))
         else:
-            each = override.sweep_iterator(Transformer.identity)
-            values = [override._convert_value(v) for v in itertools.islice(each, MAX_TRIALS + 1)]
+            values = swept_values(override)
         if not values:
             raise ValueError(f"{text!r} gives no value")
         self.axes[key] = list({repr(value): value for value in values}.values())
@@ -66,39 +65,63 @@ class Space:
         settings = _grid(axes) if count == _size(axes) else _sample(axes, int(count), seed)
         return [setting | repeat for setting in settings for repeat in _grid(repeats)]
 
+    def suggested(self, trial: Any) -> list[dict[str, Any]]:
+        """The setting that an Optuna trial suggests, with every seed and fold."""
+        repeats = {key: axis for key, axis in self.axes.items() if key in REPEATS}
+        setting = {k: _suggest(trial, k, axis) for k, axis in self.axes.items() if k not in REPEATS}
+        return [setting | repeat for repeat in _grid(repeats)]
 
-def configure(request: Request, points: list[dict[str, Any]]) -> list[tuple[dict, Config]]:
-    """Each distinct trial's labels and configuration. A key holds for the models that have it."""
-    bases: dict[str, Config] = {}
+
+def configure(
+    request: Request, points: list[dict[str, Any]], is_strict: bool = True
+) -> list[tuple[dict, Config]]:
+    """Each distinct trial's labels and draft. A key holds for the models that have it.
+
+    Args:
+        request: The settings that are not swept.
+        points: The swept ones, for each trial.
+        is_strict: Whether to refuse a key that none of the trials has.
+    """
+    groups = {key for key in (*request.choices, *points[0]) if request.options(key)}
+    bases: dict[str, tuple[Config, list[str]]] = {}
     trials, errors, used = {}, {}, set(request.choices) - set(points[0])
     for point in points:
-        groups = {key: value for key, value in point.items() if key in GROUPS}
-        if repr(groups) not in bases:
-            base = Request(request.source, request.choices | groups, {})
-            for key, value in groups.items():
-                base.set(key, value)
-            bases[repr(groups)] = base.compose()
-        config = copied(bases[repr(groups)])
-        labels = {"model": (request.choices | groups).get("model", "tsk")}
-        accepted = arguments_of(target_named(config["model"]["_target_"]))
+        picked = {k: v for k, v in point.items() if k in groups or k.endswith("._target_")}
+        if repr(picked) not in bases:
+            base = request.choosing(picked)
+            if base.of_command() != request.of_command():
+                raise ValueError("the swept options set the data or the sweep; set those only once")
+            draft = base.draft(request.values | point)
+            bases[repr(picked)] = draft, unused_groups(draft)
+        config, unused = copied(bases[repr(picked)][0]), bases[repr(picked)][1]
+        labels = {"model": config["model"]["name"]}
         for key, value in (request.choices | request.values | point).items():
-            if (group := key.split(".")[0]) in ("learner", "head") and group not in accepted:
+            if (group := key.split(".")[0]) in unused:
                 errors[key] = ValueError(f"model={labels['model']} takes no {group}")
                 continue
             try:
-                if key not in GROUPS:
-                    assign(config, key, copied(value))
-            except ValueError as error:
-                if not str(error).startswith("unknown setting"):
-                    raise
+                if key not in groups and not key.endswith("._target_"):
+                    change(config, key, copied(value))
+            except UnknownSettingError as error:
                 errors[key] = error
                 continue
             used.add(key)
             labels |= {key: value} if key in point else {}
         trials[repr(labels)] = labels | {"seed": config["seed"]}, config
-    for key in errors.keys() - used:
+    for key in errors.keys() - used if is_strict else ():
         raise errors[key]
     return list(trials.values())
+
+
+def _suggest(trial: Any, key: str, axis: Any) -> Any:
+    if not isinstance(axis, list):
+        ends, log = sorted([axis.start, axis.end]), "log" in axis.tags
+        if isinstance(axis.start, int):
+            return trial.suggest_int(key, *ends, log=log)
+        return float(f"{trial.suggest_float(key, *ends, log=log):.4g}")
+    if all(type(value) in (int, float) for value in axis):  # neighbours score alike
+        return sorted(axis)[trial.suggest_int(key, 0, len(axis) - 1)]
+    return axis[trial.suggest_categorical(key, range(len(axis)))]
 
 
 def _is_positive(interval: Any) -> bool:

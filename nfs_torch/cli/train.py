@@ -1,15 +1,16 @@
 """``nfs train``."""
 
 import argparse
+from dataclasses import replace
 
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import Request, as_yaml, build
+from nfs_torch.cli.settings import Request, as_yaml, build, resolved, show_config
 from nfs_torch.cli.terminal import show_notes, show_results
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results, benchmark
 from nfs_torch.evaluation.backtest import backtest
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.presets import Config, read_preset
+from nfs_torch.presets import Config, read_preset, unused_groups
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -17,10 +18,13 @@ def run(arguments: argparse.Namespace) -> None:
     request = Request.parse(arguments)
     if every_fold := request.values.get("fold") == "all":
         del request.values["fold"]
-    config = request.compose()
-    name = request.choices.get("model", "tsk")
+    draft = request.draft()
+    if arguments.cfg:
+        return show_config(draft, request.source, arguments.resolve)
+    config = resolved(draft)
+    name = config["model"]["name"]
     forecaster = build(config, request.source)
-    require_usable(request, config, forecaster.model.get_params())
+    require_usable(request, config)
     request.require_device(config["device"])
     tables = request.source.tables()
     models = {name: forecaster}
@@ -74,12 +78,12 @@ def reference_models(
     return models
 
 
-def require_usable(request: Request, config: Config, accepted: dict[str, object]) -> None:
-    """Refuse a learner, a head or a setting of theirs that the model would silently ignore."""
-    if ignored := [group for group in ("learner", "head") if group not in accepted]:
-        name = request.choices.get("model", "tsk")
-        usual = Request(request.source, {"model": name}, {}).compose()
-        for group in ignored:
+def require_usable(request: Request, config: Config) -> None:
+    """Refuse a learner, a head, a trainer or a setting of theirs that the model would ignore."""
+    if unused := unused_groups(config):
+        model = {key: value for key, value in request.choices.items() if key not in unused}
+        usual = replace(request, choices=model).choosing({}).draft()
+        for group in unused:
             if config[group] != usual[group]:
                 what = "head or loss" if group == "head" else group
-                raise ValueError(f"model={name} takes no {what}")
+                raise ValueError(f"model={config['model']['name']} takes no {what}")

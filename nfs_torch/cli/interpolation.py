@@ -1,0 +1,71 @@
+"""``${...}`` in settings. Users' text is never interpolated, and a file reads no secrets."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from hydra.core.utils import setup_globals
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from nfs_torch.cli.source import is_of_source
+from nfs_torch.presets import Config
+
+_TEXT = re.compile(r"(storms|model\.rules|(.*\.)?columns)(\..*)?")
+_HARMLESS = re.compile(r"\$\{\s*([\w.\[\]-]+\s*|now:[^${}]*)\}")
+_HIDDEN = "$\0{"  # stands for "${" while OmegaConf holds a text
+
+
+def is_text(key: str) -> bool:
+    """Whether a dotted key holds paths or column names."""
+    return is_of_source(key) or bool(_TEXT.fullmatch(key))
+
+
+def is_interpolated(key: str, value: Any) -> bool:
+    """Whether a setting is yet to get its value."""
+    return isinstance(value, str) and "${" in value and not is_text(key)
+
+
+def hidden(config: Config) -> Config:
+    """A copy in whose paths and column names OmegaConf finds nothing to interpolate."""
+    return _mapped(config, lambda key, text: text.replace("${", _HIDDEN) if is_text(key) else text)
+
+
+def shown(config: Any) -> Any:
+    """The reverse of :func:`hidden`."""
+    return _mapped(config, lambda _, text: text.replace(_HIDDEN, "${"))
+
+
+def interpolated(config: Config) -> Config:
+    """A copy with every interpolation replaced by its value."""
+    setup_globals()  # registers ${now:...}
+    try:
+        return shown(OmegaConf.to_container(OmegaConf.create(hidden(config)), resolve=True))
+    except OmegaConfBaseException as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"cannot interpolate {error.full_key}: {reason}") from None
+
+
+def require_harmless(settings: Config) -> None:
+    """Refuse a file's calls of resolvers, such as ``oc.env``, other than ``now``."""
+
+    def check(key: str, text: str) -> None:
+        rest, count = text, is_interpolated(key, text)
+        while count:
+            rest, count = _HARMLESS.subn("_", rest)
+        if is_interpolated(key, rest):
+            raise ValueError(
+                f"{key} is {text!r}, but a file may only interpolate other settings and "
+                "${now:...}; give this setting on the command line"
+            )
+
+    _mapped(settings, check)
+
+
+def _mapped(value: Any, change: Callable[[str, str], Any], key: str = "") -> Any:
+    """A copy with each text changed. The items of a list have the list's key."""
+    if isinstance(value, dict):
+        return {k: _mapped(v, change, f"{key}.{k}".lstrip(".")) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_mapped(item, change, key) for item in value]
+    return change(key, value) if isinstance(value, str) else value

@@ -1,0 +1,127 @@
+"""Structured configs, generated from the signatures of the classes that settings describe."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import make_dataclass
+from functools import cache
+from pkgutil import resolve_name
+from types import NoneType, UnionType
+from typing import Any, Literal, Optional, Union, get_args, get_origin
+
+from omegaconf import DictConfig, OmegaConf, ValidationError
+
+from nfs_torch.checks import require_limit
+from nfs_torch.cli.interpolation import is_interpolated
+from nfs_torch.cli.source import SOURCE_KEYS
+from nfs_torch.forecaster import Forecaster
+from nfs_torch.presets import GROUPS, SHORT_KEYS, Config, settings_of, target_named
+
+_KINDS = {bool: "true or false", int: "a number (a whole one)", float: "a number", str: "text"}
+_OF_A_RUN = {"seed": int, "device": str, "search": Any} | dict.fromkeys(GROUPS, Any)
+_ABOUT_A_NODE = dict.fromkeys(["name", "_target_", "_partial_"], Any)
+
+
+class UnknownSettingError(ValueError):
+    """A key that this configuration lacks, though another model's may have it."""
+
+
+def assign(config: Config, key: str, value: Any) -> None:
+    """Set a dotted key, refusing a misspelt one and a value of the wrong type."""
+    key = SHORT_KEYS.get(key, key)
+    if (key, value) == ("fold", "all"):
+        raise ValueError("fold=all is for nfs train; a sweep lists its folds, as in fold=0,1,2")
+    *path, last = key.split(".", 1 if key.startswith("lags.") else -1)  # a column may have dots
+    node = config
+    for depth, name in enumerate(path):
+        if not isinstance(node.get(name), dict):
+            _checked(config, node, path[: depth + 1], {})
+            node[name] = {"others": node[name]} if path == ["lags"] else {}
+        node = node[name]
+    if last == "_target_" and node.get(last) != value:
+        node.clear()  # the arguments were another class's
+    node[last] = _checked(config, node, [*path, last], value)
+
+
+def validate(config: Config, node: Config | None = None, path: tuple[str, ...] = ()) -> None:
+    """Check and convert every setting, as :func:`assign` does one."""
+    node = config if node is None else node
+    for name, value in node.items():
+        node[name] = _checked(config, node, [*path, name], value)
+        if isinstance(value, dict):
+            validate(config, value, (*path, name))
+
+
+def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
+    """A value for ``node``, as the type that its class asks for."""
+    key, name = ".".join(path), path[-1]
+    if path[0] != "lags":  # whose keys are columns
+        require_limit(name, value)
+    if name in _ABOUT_A_NODE and path[1:]:
+        return value
+    if path[:-1] == ["head"] and name not in node:
+        heads = "exceedance" if name == "threshold" else "point or exceedance"
+        raise UnknownSettingError(f"unknown setting {name!r} for this head; it needs head={heads}")
+    if not path[1:]:
+        owner = Forecaster
+    elif path[:-1] == ["trainer"]:
+        owner = value is not None and resolve_name("lightning.pytorch.Trainer")
+    else:
+        owner = "_target_" in node and target_named(node["_target_"])
+    if not owner:
+        return value
+    types = _types(owner)
+    if name not in types:
+        if "**" in types:
+            return value
+        known = {*_keys(config), *(".".join([*path[:-1], each]) for each in types)} - {key}
+        close = sorted((each for each in known if f".{each}".endswith(f".{name}")), key=len)
+        close = close or difflib.get_close_matches(key, known, 1)
+        hint = f"; did you mean {close[0]!r}?" if close else ""
+        raise UnknownSettingError(f"unknown setting {key!r}{hint}")
+    members = _members(types[name])
+    scalars = [kind for kind in _KINDS if kind in members]
+    takes_more = any(kind not in (*scalars, NoneType) for kind in members)
+    if is_interpolated(key, value) or (takes_more and isinstance(value, list | dict)):
+        return value
+    if not scalars or Any in members or Literal in map(get_origin, members):
+        return value
+    for kind in sorted(scalars, key=lambda kind: kind is not type(value)):
+        with suppress(ValidationError):
+            (field := _structured(kind, NoneType in members)).value = value
+            return field.value
+    wanted = " or ".join(_KINDS[kind] for kind in scalars)
+    raise ValueError(f"{key} must be {wanted}, got {value!r}")
+
+
+@cache
+def _types(owner: Any) -> Mapping[str, Any]:
+    """The annotation of each setting of a class. The key ``**`` says that it takes any other."""
+    types = {
+        "**" if p.kind is p.VAR_KEYWORD else name: Any
+        if p.annotation is p.empty or isinstance(p.annotation, str)
+        else (Optional[p.annotation] if p.default is None else p.annotation)  # noqa: UP045
+        for name, p in settings_of(owner).items()
+    }
+    if owner is Forecaster:
+        return {k: v for k, v in types.items() if k not in (*SOURCE_KEYS, "reading")} | _OF_A_RUN
+    return types
+
+
+@cache
+def _structured(kind: Any, is_optional: bool) -> DictConfig:
+    """A structured config with one field, ``value``. OmegaConf's unions convert nothing."""
+    return OmegaConf.structured(
+        make_dataclass("Setting", [("value", kind | None if is_optional else kind)])
+    )
+
+
+def _members(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def _keys(config: Config, prefix: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{key}.")
