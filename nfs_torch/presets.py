@@ -108,7 +108,9 @@ def instantiate(node: Any) -> Any:
 
 
 def _arguments(node: Mapping[str, Any]) -> Config:
-    return {k: instantiate(v) for k, v in node.items() if k not in ("_target_", "_partial_", "name")}
+    return {
+        k: instantiate(v) for k, v in node.items() if k not in ("_target_", "_partial_", "name")
+    }
 
 
 def target_named(path: str) -> Any:

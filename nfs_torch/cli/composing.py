@@ -75,7 +75,9 @@ class _UserSource(FileConfigSource):
 
 
 @cache
-def composed(conf: Path, folders: tuple[Path, ...], choices: tuple[tuple[str, str], ...]) -> Composed:
+def composed(
+    conf: Path, folders: tuple[Path, ...], choices: tuple[tuple[str, str], ...]
+) -> Composed:
     """What Hydra composes from these choices, with nothing interpolated yet."""
     version.setbase("1.3")
     search_path = create_config_search_path(str(conf))

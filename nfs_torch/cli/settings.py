@@ -318,8 +318,10 @@ def _is_of_command(key: str) -> bool:
 
 
 def _is_registered(group: str, name: Any) -> bool:
-    return group != "model" and isinstance(name, str) and (
-        name in registered(group) and name not in files_in(group)
+    return (
+        group != "model"
+        and isinstance(name, str)
+        and (name in registered(group) and name not in files_in(group))
     )
 
 

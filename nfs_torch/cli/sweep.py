@@ -15,9 +15,9 @@ from nfs_torch.data import write_csv
 from nfs_torch.evaluation import Results
 from nfs_torch.evaluation.results import with_labels
 from nfs_torch.evaluation.runner import Runner
+from nfs_torch.evaluation.search import tpe_trials
 from nfs_torch.evaluation.trials import REPEATS, Trial
 from nfs_torch.forecaster.forecaster import MODEL_FILE
-from nfs_torch.evaluation.search import tpe_trials
 from nfs_torch.presets import Config
 from nfs_torch.report.page import write_report
 
