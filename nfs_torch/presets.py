@@ -101,8 +101,10 @@ def instantiate(node: Any) -> Any:
         return {key: instantiate(value) for key, value in node.items()}
     build = target_named(node["_target_"])
     arguments = _arguments(node)
+    # A scheduler or an optimiser needs what only the fit can give it.
+    is_partial = node.get("_partial_", node["_target_"].startswith("torch.optim."))
     try:
-        return partial(build, **arguments) if node.get("_partial_") else build(**arguments)
+        return partial(build, **arguments) if is_partial else build(**arguments)
     except TypeError as error:
         raise ValueError(str(error)) from error
 
@@ -206,7 +208,10 @@ def _trainer(config: Config) -> Config:
         if not isinstance(node, dict) or "_target_" not in node:
             raise ValueError(f"{name} needs a _target_, the class of the logger or callback")
     if logger:
-        trainer["logger"] = config["logger"] | {"_partial_": True}
+        name = config["logger"].get("name")  # the option's, unless the user gave the logger one
+        build = instantiate(config["logger"] | {"_partial_": True})
+        is_own = name not in (None, *files_in("logger")) and "name" in arguments_of(build.func)
+        trainer["logger"] = partial(build, name=name) if is_own else build
     if callbacks:
         trainer["callbacks"] = [node | {"_partial_": True} for node in callbacks.values()]
     return trainer
@@ -218,25 +223,27 @@ def is_outside_model(target: Any) -> bool:
 
 
 def _is_module(target: Any) -> bool:
-    return hasattr(target, "forward")
+    return hasattr(target, "forward") or not hasattr(target, "fit")
 
 
 def unused_groups(config: Config) -> list[str]:
     """The groups on which a configuration's model does not depend."""
     target = target_named(config["model"]["_target_"])
     if is_outside_model(target):
-        return [] if _is_module(target) else ["learner", "head", *TRAINER_GROUPS]
+        has_threshold = hasattr(target, "predict_proba") or hasattr(target, "decision_function")
+        unused = ["learner", *TRAINER_GROUPS] + ["head"] * (not has_threshold)
+        return [] if _is_module(target) else unused
     unused = [name for name in ("learner", "head") if name not in arguments_of(target)]
     return unused if "trainer" in arguments_of(target) else [*unused, *TRAINER_GROUPS]
 
 
 @cache
-def settings_of(target: Any) -> Mapping[str, inspect.Parameter]:
+def settings_of(target: Any, is_model: bool) -> Mapping[str, inspect.Parameter]:
     """The parameters that a class's own node may set. Other groups and keys give the rest."""
     parameters = dict(arguments_of(target))
-    if not is_outside_model(target):
+    if is_model and not is_outside_model(target):
         return {name: p for name, p in parameters.items() if name not in _SET_ELSEWHERE}
-    if _is_module(target):
+    if is_model and _is_module(target):
         wrapper = arguments_of(_imported("nfs_torch.estimators.outside.ModuleRegressor"))
         return {name: wrapper[name] for name in _OF_THE_WRAPPER} | parameters
     return parameters

@@ -16,7 +16,7 @@ from nfs_torch.cli.settings import (
     resolved,
     show_config,
 )
-from nfs_torch.cli.terminal import show_results
+from nfs_torch.cli.terminal import show_best, show_results
 from nfs_torch.cli.train import references
 from nfs_torch.evaluation import benchmark
 from nfs_torch.presets import Config
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         text = as_yaml(own | request.choices | request.values | {"used": used}, request.source)
         folder.write(text, results, results.best, tables)
     show_results(results)
-    print(f"Saved {results.best}, the best in validation. Report: {folder.path / 'report.html'}")
+    show_best(results, results.best, folder.path)
 
 
 def _candidates(request: Request, names: list[str], trials: int) -> dict[str, list[Config]]:

@@ -16,6 +16,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from nfs_torch.cli.interpolation import hidden, require_harmless, shown
+from nfs_torch.cli.overrides import parse_override, swept_values
 from nfs_torch.cli.source import SOURCE_KEYS, is_of_source
 from nfs_torch.cli.yaml_files import read_settings
 from nfs_torch.files import read_text
@@ -50,7 +51,10 @@ def read_config(path: Path, is_global: bool = True) -> Config:
 
 def hydra_settings(node: Any, key: str = "hydra") -> dict[str, Any]:
     """What a file sets under ``hydra``, by dotted keys."""
-    if key in (*PLACES, "hydra.mode") or key.startswith(SWEPT):
+    if key.startswith(SWEPT):
+        override = parse_override(f"{key.removeprefix(SWEPT)}={node}")
+        require_harmless({override.key_or_group: [override.value(), *swept_values(override)]})
+    if key in PLACES or key.startswith(SWEPT):
         return {key: node}
     if not isinstance(node, dict):
         raise ValueError(f"a file may not set {key}; give it on the command line")
@@ -97,4 +101,6 @@ def composed(
     except (HydraException, OmegaConfBaseException) as error:
         raise ValueError(str(error.__cause__ or error).strip().split("\n\n")[0]) from None
     own = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
-    return Composed(shown(OmegaConf.to_container(own)), dict(whole.hydra.runtime.choices), chosen)
+    config = shown(OmegaConf.to_container(own))
+    require_harmless(config)  # a file's keys may have moved into another package
+    return Composed(config, dict(whole.hydra.runtime.choices), chosen)

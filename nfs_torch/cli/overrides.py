@@ -43,5 +43,5 @@ def parse_setting(text: str) -> tuple[str, Any]:
     if override.is_delete():
         raise ValueError(f"{text!r} cannot remove a setting; set it to null, or its group to none")
     if override.is_sweep_override():
-        raise ValueError(f"{text!r} must give one value; write a list as [a,b], or sweep with -m")
+        raise ValueError(f"{text!r} must give one value; write a list as [a,b], or use nfs sweep")
     return override.key_or_group, override.value()

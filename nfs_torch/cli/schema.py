@@ -70,7 +70,7 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
         owner = "_target_" in node and target_named(node["_target_"])
     if not owner:
         return value
-    types = _types(owner)
+    types = _types(owner, path[:-1] == ["model"])
     if name not in types:
         if "**" in types:
             return value
@@ -95,13 +95,13 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
 
 
 @cache
-def _types(owner: Any) -> Mapping[str, Any]:
+def _types(owner: Any, is_model: bool) -> Mapping[str, Any]:
     """The annotation of each setting of a class. The key ``**`` says that it takes any other."""
     types = {
         "**" if p.kind is p.VAR_KEYWORD else name: Any
         if p.annotation is p.empty or isinstance(p.annotation, str)
         else (Optional[p.annotation] if p.default is None else p.annotation)  # noqa: UP045
-        for name, p in settings_of(owner).items()
+        for name, p in settings_of(owner, is_model).items()
     }
     if owner is Forecaster:
         return {k: v for k, v in types.items() if k not in (*SOURCE_KEYS, "reading")} | _OF_A_RUN

@@ -5,6 +5,7 @@ then flags and ``key=value`` settings.
 """
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -24,6 +25,7 @@ from nfs_torch.cli.yaml_files import settings_text
 from nfs_torch.data import RECORDS
 from nfs_torch.devices import resolve_device
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.learning.ranks import may_be_follower
 from nfs_torch.presets import (
     CONF,
     GROUPS,
@@ -44,6 +46,7 @@ COMMAND_DEFAULTS = {
     name: yaml.safe_load((CONF / f"{name}.yaml").read_text()) for name in ("benchmark", "sweep")
 }
 _OF_A_COMMAND = {"jobs", *(key for own in COMMAND_DEFAULTS.values() for key in own)}
+_FOLDER = "NFS_RUN_FOLDER"  # tells the processes that share a fit, whose ${now:...} is later
 _OWN = "_own_"  # where a draft keeps the user's own groups, and keys that interpolations refer to
 
 
@@ -76,13 +79,17 @@ class Request:
         ``arguments.out`` becomes the folder that Hydra's settings name, unless it was given.
         """
         request = cls._parse(arguments, {}, divert)
+        if request.folders:
+            composed.cache_clear()  # their files may have changed since an earlier command
         if first := request.of_command():  # the user's options name the data, or the like
             request = cls._parse(arguments, first, divert)
         request.source.data = request.source.data or ["fulda"]
         places = [request.hydra[key] for key in PLACES if request.hydra.get(key)]
         if places and not arguments.out:
             is_sweep = arguments.command == "sweep"
-            arguments.out = request._folder(str(places[-is_sweep]), arguments)
+            if not (may_be_follower() and _FOLDER in os.environ):
+                os.environ[_FOLDER] = request._folder(str(places[-is_sweep]), arguments)
+            arguments.out = os.environ[_FOLDER]
         return request
 
     @classmethod
@@ -184,7 +191,7 @@ class Request:
             config, _ = self._chosen(self.choices | {"learner": "network"})
         config = {key: value for key, value in config.items() if not _is_of_command(key)}
         for group in GROUPS:
-            config[group] |= _defaults(config[group]) | config[group]
+            config[group] |= _defaults(config[group], group == "model") | config[group]
         own = {group.split("/")[0] for group in chosen}.difference(GROUPS)
         own |= set(re.findall(r"\$\{\s*([\w-]+)", repr([config, self.values, self.hydra, later])))
         own -= set(composed(CONF, (), ()).config) if own else set()
@@ -383,12 +390,12 @@ def _lasting_name(name: str) -> str:
     return name if is_built_in or not path.exists() else str(path.resolve())
 
 
-def _defaults(node: Config) -> Config:
+def _defaults(node: Config, is_model: bool) -> Config:
     """The defaults of one of the package's classes, so that YAML files need not repeat them."""
     if not str(node.get("_target_")).startswith(("nfs_torch.", "learner:", "step:")):
         return {}
     return {
         p.name: list(p.default) if isinstance(p.default, tuple) else p.default
-        for p in settings_of(target_named(node["_target_"])).values()
+        for p in settings_of(target_named(node["_target_"]), is_model).values()
         if isinstance(p.default, str | int | float | tuple | None)
     }

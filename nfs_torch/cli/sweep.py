@@ -9,7 +9,7 @@ from nfs_torch.checks import choose, require_counts
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, resolved, show_config
 from nfs_torch.cli.sweep_space import Space, configure
-from nfs_torch.cli.terminal import show_notes
+from nfs_torch.cli.terminal import show_best, show_notes
 from nfs_torch.cli.train import reference_models
 from nfs_torch.data import write_csv
 from nfs_torch.evaluation import Results
@@ -78,7 +78,9 @@ def run(arguments: argparse.Namespace) -> None:
         unswept = _relabelled(unswept.drop(columns=["trial", "setting"]), shown)
         with folder.staging() as staged:
             (staged / "config.yaml").write_text(as_yaml(config, request.source), encoding="utf-8")
-            results.forecasters[kept].save(staged / MODEL_FILE)
+            if results.forecasters[kept].can_be_saved:
+                results.forecasters[kept].save(staged / MODEL_FILE)
+            write_csv(found.only(list(leaders)).losses, staged / "losses.csv")
             write_csv(_ordered(_relabelled(results.predictions, shown)), staged / "predictions.csv")
             write_csv(_ordered(pd.concat([found.metrics, unswept])), staged / "metrics.csv")
             write_csv(found.ranking, staged / "ranking.csv")
@@ -88,7 +90,7 @@ def run(arguments: argparse.Namespace) -> None:
         found.ranking.head(_PRINTED).drop(columns=["trial", "failure"]).dropna(axis=1, how="all")
     )
     print(f"\n{board.to_string(float_format='{:.4g}'.format, na_rep='-')}\n")
-    print(f"Saved {kept}, the best in validation. Report: {folder.path / 'report.html'}")
+    show_best(results, kept, folder.path)
 
 
 def _name(labels: dict) -> str:

@@ -40,10 +40,8 @@ class Space:
                 raise ValueError(f"cannot draw {text!r}; list the values, or keep a log above 0")
             self.axes[key] = sweep
             return True
-        if hasattr(sweep, "filter"):  # glob(...)
-            values = sweep.filter(options(key))
-        else:
-            values = swept_values(override)
+        is_glob = hasattr(sweep, "filter")
+        values = sweep.filter(options(key)) if is_glob else swept_values(override)
         if not values:
             raise ValueError(f"{text!r} gives no value")
         self.axes[key] = list({repr(value): value for value in values}.values())

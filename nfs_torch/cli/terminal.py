@@ -1,20 +1,29 @@
 """What the commands print."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from nfs_torch.evaluation import Results
+from nfs_torch.learning.ranks import is_follower
 from nfs_torch.report.tables import breakdowns_text, leaderboard_text
 
 
 def say(line: str) -> None:
     """Report progress. The standard error stream is kept for errors."""
-    print(line, flush=True)
+    if not is_follower():
+        print(line, flush=True)
 
 
 def show_notes(notes: Iterable[str]) -> None:
     """Print what the user should know about the data."""
     for note in notes:
         print(f"Note: {note}")
+
+
+def show_best(results: Results, name: str, folder: Path) -> None:
+    """Print which model validated best, and whether the run folder holds it."""
+    done = "Saved" if results.forecasters[name].can_be_saved else "Kept no model file for"
+    print(f"{done} {name}, the best in validation. Report: {folder / 'report.html'}")
 
 
 def show_results(results: Results) -> None:

@@ -2,5 +2,6 @@
 
 from nfs_torch.evaluation.comparison import benchmark
 from nfs_torch.evaluation.results import Results
+from nfs_torch.evaluation.search import tpe_sweep
 
-__all__ = ["Results", "benchmark"]
+__all__ = ["Results", "benchmark", "tpe_sweep"]
