@@ -13,8 +13,8 @@ from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.fuzzy.stacking import member_tensors, set_stack_size
 from nfs_torch.learning.early_stopping import EarlyStopping
 from nfs_torch.learning.graphs import Replayer, can_record
-from nfs_torch.learning.learners.optimizers import SchedulerChoice, make_scheduler
 from nfs_torch.learning.procedure import History, Procedure
+from nfs_torch.learning.schedulers import SchedulerChoice, make_scheduler
 from nfs_torch.model.losses import Loss
 
 # The share of a stack still running at which the others are dropped: if they share their data, if

@@ -11,15 +11,15 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
+from nfs_torch.checks import choose
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning.inputs import checked, default_loss, gathered
-from nfs_torch.learning.learner import Learner
-from nfs_torch.learning.learners.gradient import Gradient
 from nfs_torch.learning.loop import Loop
 from nfs_torch.learning.precision import cpu_bfloat16, mixed_forward
 from nfs_torch.learning.procedure import History, Seed
 from nfs_torch.learning.ranks import RANKS, Ranks
 from nfs_torch.model.losses import Loss, mse
+from nfs_torch.registry import PARTS
 
 _ROUND_SECONDS = 0.1
 
@@ -56,7 +56,7 @@ class FitModule(LightningModule):
 
     Args:
         model: Any module that the learner can train. It is trained in place.
-        learner: By default ``Gradient()``.
+        learner: A learner, or the name of one with its default settings.
         loss: By default the mean squared error, or the cross-entropy for integer labels.
         patience: How many epochs without a better validation loss end the run, after which the
             best epoch's parameters are put back. ``None`` leaves both to the trainer's callbacks.
@@ -71,13 +71,15 @@ class FitModule(LightningModule):
     def __init__(
         self,
         model: nn.Module,
-        learner: Learner | None = None,
+        learner: Any = "gradient",
         loss: Loss | None = None,
         patience: int | None = None,
         seed: Seed = 0,
     ) -> None:
         super().__init__()
-        self.model, self.learner, self.loss = model, learner or Gradient(), loss
+        if isinstance(learner, str):
+            learner = choose("learner", learner, PARTS["learner"])()
+        self.model, self.learner, self.loss = model, learner, loss
         self.patience, self.seed = patience, seed
         self.identity: str | None = None  # a checkpoint resumes only if it has the same
         self.loop: Any = None
@@ -96,7 +98,8 @@ class FitModule(LightningModule):
         held_out: Any = source.dataloader() if source.is_defined() else None
         epochs = sys.maxsize if trainer.max_epochs in (None, -1) else trainer.max_epochs or 0
         self._ranks = Ranks(trainer.global_rank, trainer.world_size)
-        self._lightning_validates, self._validated = held_out is not None, None
+        self._lightning_validates = held_out is not None
+        self._validated: Tensor | None = None
         self._was_stopped = False
         is_whole = isinstance(train, InMemory)
         self.automatic_optimization = self.learner.takes_batches and not is_whole

@@ -104,7 +104,7 @@ def _trainer(schedule: Schedule, device: torch.device, is_whole: bool, bar: list
     callbacks = [c if isinstance(c, Callback) else c() for c in _listed(own.pop("callbacks", None))]
     if schedule.checkpoint:
         callbacks.append(_Saver(schedule.checkpoint, schedule.checkpoint_seconds))
-    defaults = {
+    defaults: dict[str, Any] = {
         "max_epochs": schedule.max_epochs or -is_whole,  # rows in memory have their own limit
         "default_root_dir": folder,
         "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),

@@ -14,7 +14,6 @@ from nfs_torch.learning.draws import KEY_RANGE, random_keys
 from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.optimizers import (
     OptimizerChoice,
-    SchedulerChoice,
     Stepper,
     can_stack,
     per_member,
@@ -22,6 +21,7 @@ from nfs_torch.learning.learners.optimizers import (
 )
 from nfs_torch.learning.procedure import Procedure, Seed
 from nfs_torch.learning.ranks import RANKS
+from nfs_torch.learning.schedulers import SchedulerChoice
 from nfs_torch.model.losses import WHOLE_RECORD, Loss, mse, unmasked_mse
 from nfs_torch.registry import register
 

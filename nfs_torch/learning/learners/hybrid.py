@@ -17,13 +17,13 @@ from nfs_torch.fuzzy.numerics import rows_per_chunk
 from nfs_torch.learning.learner import Learner, last_layer
 from nfs_torch.learning.learners.optimizers import (
     OptimizerChoice,
-    SchedulerChoice,
     Stepper,
     can_stack,
     seed_epoch,
 )
 from nfs_torch.learning.procedure import History, Procedure, Seed
 from nfs_torch.learning.ranks import RANKS
+from nfs_torch.learning.schedulers import SchedulerChoice
 from nfs_torch.learning.solvers.least_squares import ConsequentFit, Scales, count_unknowns
 from nfs_torch.learning.solvers.ridge import exact_rows
 from nfs_torch.model.losses import Loss

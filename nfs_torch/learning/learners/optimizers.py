@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.lr_scheduler import CosineAnnealingLR, ReduceLROnPlateau
 
 from nfs_torch.checks import choose
 from nfs_torch.learning.procedure import Seed
 
 OptimizerChoice = str | Callable[..., torch.optim.Optimizer]
-SchedulerChoice = str | Callable[..., Any] | None
 
 _OPTIMIZERS = {
     name.lower(): value
@@ -29,21 +26,6 @@ STACKABLE = ("adadelta", "adagrad", "adam", "adamax", "adamw", "nadam", "radam",
 def can_stack(choice: OptimizerChoice, lr: Any) -> bool:
     """Whether a model with this optimiser and rate can be one member of a stack."""
     return str(choice).lower() in STACKABLE and isinstance(lr, Real) and 0 < float(lr) < math.inf
-
-
-def make_scheduler(choice: SchedulerChoice, optimizer: Any, epochs: int) -> Any:
-    """The learning-rate scheduler of a name or a function, for a run of that many epochs."""
-    if choice is None:
-        return None
-    named = {
-        "cosine": partial(CosineAnnealingLR, T_max=max(epochs, 1)),
-        "plateau": partial(ReduceLROnPlateau, factor=0.5, patience=5),
-    }
-    build: Any = choice if callable(choice) else choose("scheduler", str(choice), named)
-    try:
-        return build(optimizer)
-    except TypeError as error:
-        raise ValueError(f"cannot build the scheduler: {error}") from error
 
 
 class Stepper:
