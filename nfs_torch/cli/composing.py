@@ -9,6 +9,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
@@ -87,7 +88,7 @@ def composed(
     search_path = create_config_search_path(str(conf))
     SourcesRegistry.instance().register(_UserSource)
     for folder in folders:
-        search_path.append("command-line", f"user://{folder}")
+        search_path.prepend("command-line", f"user://{folder}", SearchPathQuery("schema"))
     loader = ConfigLoaderImpl(search_path)
     overrides = [f"{'' if group in GROUPS else '+'}{group}={name}" for group, name in choices]
     try:

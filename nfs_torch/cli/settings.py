@@ -160,7 +160,7 @@ class Request:
         for name in value if several else [value]:
             if name not in known and not (key == "model" and "." in str(name)):
                 raise ValueError(f"unknown {key} {name!r}; choose from {', '.join(known)}")
-        if self.choices.get(key, value) != value:
+        if self.choices.get(key, self.values.get(f"{key}.name", value)) != value:
             stale = (key, "learner", "search") if key == "model" else (key,)
             self.values = {k: v for k, v in self.values.items() if k.split(".")[0] not in stale}
             self.choices = {k: v for k, v in self.choices.items() if k not in stale}

@@ -118,6 +118,7 @@ def test_examples_run_in_order(page, folder):
     namespace, unused = {"__name__": "__main__"}, set()
     for name, language, text in examples(page):
         if name:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)
             unused.add(Path(name).stem)
         elif language == "python":
