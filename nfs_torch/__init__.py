@@ -33,6 +33,7 @@ _EXPORTS = {
     ],
     "estimators.band_similarity": ["BandSimilarityRegressor"],
     "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
+    "estimators.outside": ["ModuleRegressor"],
     "estimators.together": ["fit_together"],
     "forecaster": ["Forecaster"],
     "forecaster.datamodule": ["ForecastDataModule"],
@@ -53,11 +54,13 @@ if TYPE_CHECKING:
     from nfs_torch.data import *  # noqa: F403
     from nfs_torch.estimators import *  # noqa: F403
     from nfs_torch.estimators.evolving import *  # noqa: F403
+    from nfs_torch.estimators.outside import ModuleRegressor as ModuleRegressor
     from nfs_torch.evaluation import *  # noqa: F403
     from nfs_torch.forecaster import *  # noqa: F403
     from nfs_torch.formats import *  # noqa: F403
     from nfs_torch.fuzzy import *  # noqa: F403
     from nfs_torch.learning import *  # noqa: F403
+    from nfs_torch.learning.module import FitModule as FitModule
 
 
 def __getattr__(name: str) -> Any:

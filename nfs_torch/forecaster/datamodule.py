@@ -7,12 +7,14 @@ import torch
 from torch import nn
 
 from nfs_torch.estimators.network import NetworkRegressor
-from nfs_torch.features.samples import Samples, Windows, evaluate
+from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.features.splits import TEST
 from nfs_torch.forecaster.forecaster import Data, Forecaster
 from nfs_torch.forecaster.predictor import SeriesModels
 from nfs_torch.forecaster.preparing import Features
+from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.learning.loaders import SamplesDataModule
+from nfs_torch.model.user_module import UserModule
 
 
 class ForecastDataModule(SamplesDataModule):
@@ -49,8 +51,9 @@ class ForecastDataModule(SamplesDataModule):
         It predicts in the user's units, with intervals that are calibrated as after ``fit``.
         """
         core, ready = copy.deepcopy(model).cpu(), self._case.ready
-        if ready.front is None:
-            core.register_forward_pre_hook(_dense)
+        if not isinstance(core, FuzzySystem):
+            core = UserModule(core.float())
+            core.check_saving(self.train.x[:8])
         predictor = self._case.predictor(core, self.forecaster.interval, 0.0)
         predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[arg-type]
         names = [self._case.features.tables[0].name]
@@ -72,7 +75,3 @@ class ForecastDataModule(SamplesDataModule):
         x = x if problem.front is None else evaluate(problem.front, x)
         y = problem.head.standardize(torch.cat(targets))
         return Samples(problem.scaling(x), y).to(torch.float32)
-
-
-def _dense(model: nn.Module, inputs: tuple[Windows]) -> torch.Tensor:
-    return inputs[0].dense()

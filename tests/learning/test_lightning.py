@@ -258,7 +258,8 @@ def test_the_data_module_holds_a_forecasters_samples(window):
     width = samples.in_features * (window or 1)
     module = FitModule(nn.Sequential(nn.Flatten(), nn.Linear(width, samples.out_features)))
     (own := trainer(8)).fit(module, samples)
-    forecasts, scores = samples.fitted(module.model).evaluate("fulda")
+    samples.fitted(module.model).save("model.safetensors")
+    forecasts, scores = nfs.Forecaster.load("model.safetensors").evaluate("fulda")
     assert scores.query("split == 'test' and lead == 1")["nse"].item() > 0.7
     tested = forecasts[forecasts["split"] == "test"]
     y = samples.test.y
