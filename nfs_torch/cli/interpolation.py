@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hydra.core.utils import setup_globals
-from omegaconf import OmegaConf
+from omegaconf import MissingMandatoryValue, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from nfs_torch.cli.source import is_of_source
@@ -36,11 +37,16 @@ def shown(config: Any) -> Any:
     return _mapped(config, lambda _, text: text.replace(_HIDDEN, "${"))
 
 
-def interpolated(config: Config) -> Config:
-    """A copy with every interpolation replaced by its value."""
+def interpolated(config: Config, keys: list[str]) -> Config:
+    """Some keys of a configuration, with every interpolation replaced by its value."""
     setup_globals()  # registers ${now:...}
     try:
-        return shown(OmegaConf.to_container(OmegaConf.create(hidden(config)), resolve=True))
+        whole = OmegaConf.create(hidden(config))
+        own = {key: whole[key] for key in keys}
+        plain = partial(OmegaConf.to_container, resolve=True, throw_on_missing=True)
+        return shown({k: plain(v) if OmegaConf.is_config(v) else v for k, v in own.items()})
+    except MissingMandatoryValue as error:
+        raise ValueError(f"{error.full_key} is ???, so it must be given a value") from None
     except OmegaConfBaseException as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"cannot interpolate {error.full_key}: {reason}") from None

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from types import NoneType, UnionType
 from typing import Any, Literal, Optional, Union, get_args, get_origin
 
-from omegaconf import DictConfig, OmegaConf, ValidationError
+from omegaconf import MISSING, DictConfig, OmegaConf, ValidationError
 
 from nfs_torch.checks import require_limit
 from nfs_torch.cli.interpolation import is_interpolated
@@ -17,7 +17,7 @@ from nfs_torch.cli.source import SOURCE_KEYS
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.presets import GROUPS, SHORT_KEYS, Config, settings_of, target_named
 
-_KINDS = {bool: "true or false", int: "a number (a whole one)", float: "a number", str: "text"}
+_KINDS = {int: "a number (a whole one)", float: "a number", bool: "true or false", str: "text"}
 _OF_A_RUN = {"seed": int, "device": str, "search": Any} | dict.fromkeys(GROUPS, Any)
 _ABOUT_A_NODE = dict.fromkeys(["name", "_target_", "_partial_"], Any)
 
@@ -82,11 +82,14 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
     members = _members(types[name])
     scalars = [kind for kind in _KINDS if kind in members]
     takes_more = any(kind not in (*scalars, NoneType) for kind in members)
-    if is_interpolated(key, value) or (takes_more and isinstance(value, list | dict)):
+    is_pending = is_interpolated(key, value) or (isinstance(value, str) and value == MISSING)
+    if is_pending or (takes_more and isinstance(value, list | dict)):
         return value
     if not scalars or Any in members or Literal in map(get_origin, members):
         return value
-    for kind in sorted(scalars, key=lambda kind: kind is not type(value)):
+    if type(value) in scalars:  # OmegaConf would interpolate a text
+        return value
+    for kind in scalars:
         with suppress(ValidationError):
             (field := _structured(kind, NoneType in members)).value = value
             return field.value

@@ -292,7 +292,7 @@ class Request:
         typed = sorted(s for s in arguments.settings if not s.startswith(("hydra", *SOURCE_KEYS)))
         job = {"name": arguments.command, "override_dirname": ",".join(typed).replace("$", "")}
         whole = self.values | config | config[_OWN] | {"hydra": {"job": job, "dir": pattern}}
-        return interpolated(whole)["hydra"]["dir"]
+        return interpolated(whole, ["hydra"])["hydra"]["dir"]
 
 
 def change(config: Config, key: str, value: Any) -> None:
@@ -310,9 +310,8 @@ def change(config: Config, key: str, value: Any) -> None:
 def resolved(draft: Config) -> Config:
     """A draft with its interpolations replaced by their values, and without the user's own keys."""
     config = _without_own(draft)
-    if "${" in repr(config):
-        whole = interpolated(config | draft[_OWN])
-        validate(config := {key: whole[key] for key in config})
+    if "${" in (text := repr(config)) or "???" in text:
+        validate(config := interpolated(config | draft[_OWN], list(config)))
     return config
 
 

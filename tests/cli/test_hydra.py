@@ -76,9 +76,9 @@ def run(*words):
 def test_cfg_prints_what_would_run_and_fits_nothing(job):
     shown = job(*DATA, "model=linear")
     assert not Path("runs").exists()
-    assert shown == run("train", *DATA, "model=linear")
     assert job("seeds=2", command="benchmark")["seeds"] == 2
     assert job("-m", "lags=2,3")["sampler"] == "random"
+    assert shown == run("train", *DATA, "model=linear")
 
 
 def test_own_options_extend_the_packages(job):
@@ -159,6 +159,7 @@ def test_users_text_stays_text(name, job):
         ("horizon: ${nothing}", "cannot interpolate horizon"),
         ("horizon: ${lags}\nlags: ${horizon}", "cannot interpolate"),
         ("trainer: {precison: 16}", "did you mean 'trainer.precision'"),
+        ("horizon: ???", "must be given a value"),
         ("regional: maybe", "true or false"),
     ],
 )
