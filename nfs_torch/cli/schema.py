@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from types import NoneType, UnionType
 from typing import Any, Literal, Optional, Union, get_args, get_origin
 
-from omegaconf import DictConfig, OmegaConf, ValidationError
+from omegaconf import MISSING, DictConfig, OmegaConf, ValidationError
 
 from nfs_torch.checks import require_limit
 from nfs_torch.cli.interpolation import is_interpolated
@@ -17,7 +17,7 @@ from nfs_torch.cli.source import SOURCE_KEYS
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.presets import GROUPS, SHORT_KEYS, Config, settings_of, target_named
 
-_KINDS = {bool: "true or false", int: "a number (a whole one)", float: "a number", str: "text"}
+_KINDS = {int: "a number (a whole one)", float: "a number", bool: "true or false", str: "text"}
 _OF_A_RUN = {"seed": int, "device": str, "search": Any} | dict.fromkeys(GROUPS, Any)
 _ABOUT_A_NODE = dict.fromkeys(["name", "_target_", "_partial_"], Any)
 
@@ -70,7 +70,7 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
         owner = "_target_" in node and target_named(node["_target_"])
     if not owner:
         return value
-    types = _types(owner)
+    types = _types(owner, path[:-1] == ["model"])
     if name not in types:
         if "**" in types:
             return value
@@ -82,11 +82,14 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
     members = _members(types[name])
     scalars = [kind for kind in _KINDS if kind in members]
     takes_more = any(kind not in (*scalars, NoneType) for kind in members)
-    if is_interpolated(key, value) or (takes_more and isinstance(value, list | dict)):
+    is_pending = is_interpolated(key, value) or (isinstance(value, str) and value == MISSING)
+    if is_pending or (takes_more and isinstance(value, list | dict)):
         return value
     if not scalars or Any in members or Literal in map(get_origin, members):
         return value
-    for kind in sorted(scalars, key=lambda kind: kind is not type(value)):
+    if type(value) in scalars:  # OmegaConf would interpolate a text
+        return value
+    for kind in scalars:
         with suppress(ValidationError):
             (field := _structured(kind, NoneType in members)).value = value
             return field.value
@@ -95,13 +98,13 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
 
 
 @cache
-def _types(owner: Any) -> Mapping[str, Any]:
+def _types(owner: Any, is_model: bool) -> Mapping[str, Any]:
     """The annotation of each setting of a class. The key ``**`` says that it takes any other."""
     types = {
         "**" if p.kind is p.VAR_KEYWORD else name: Any
         if p.annotation is p.empty or isinstance(p.annotation, str)
         else (Optional[p.annotation] if p.default is None else p.annotation)  # noqa: UP045
-        for name, p in settings_of(owner).items()
+        for name, p in settings_of(owner, is_model).items()
     }
     if owner is Forecaster:
         return {k: v for k, v in types.items() if k not in (*SOURCE_KEYS, "reading")} | _OF_A_RUN

@@ -5,6 +5,7 @@ then flags and ``key=value`` settings.
 """
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -24,6 +25,7 @@ from nfs_torch.cli.yaml_files import settings_text
 from nfs_torch.data import RECORDS
 from nfs_torch.devices import resolve_device
 from nfs_torch.forecaster import Forecaster
+from nfs_torch.learning.ranks import may_be_follower
 from nfs_torch.presets import (
     CONF,
     GROUPS,
@@ -44,6 +46,7 @@ COMMAND_DEFAULTS = {
     name: yaml.safe_load((CONF / f"{name}.yaml").read_text()) for name in ("benchmark", "sweep")
 }
 _OF_A_COMMAND = {"jobs", *(key for own in COMMAND_DEFAULTS.values() for key in own)}
+_FOLDER = "NFS_RUN_FOLDER"  # tells the processes that share a fit, whose ${now:...} is later
 _OWN = "_own_"  # where a draft keeps the user's own groups, and keys that interpolations refer to
 
 
@@ -76,13 +79,17 @@ class Request:
         ``arguments.out`` becomes the folder that Hydra's settings name, unless it was given.
         """
         request = cls._parse(arguments, {}, divert)
+        if request.folders:
+            composed.cache_clear()  # their files may have changed since an earlier command
         if first := request.of_command():  # the user's options name the data, or the like
             request = cls._parse(arguments, first, divert)
         request.source.data = request.source.data or ["fulda"]
         places = [request.hydra[key] for key in PLACES if request.hydra.get(key)]
         if places and not arguments.out:
             is_sweep = arguments.command == "sweep"
-            arguments.out = request._folder(str(places[-is_sweep]), arguments)
+            if not (may_be_follower() and _FOLDER in os.environ):
+                os.environ[_FOLDER] = request._folder(str(places[-is_sweep]), arguments)
+            arguments.out = os.environ[_FOLDER]
         return request
 
     @classmethod
@@ -153,7 +160,7 @@ class Request:
         for name in value if several else [value]:
             if name not in known and not (key == "model" and "." in str(name)):
                 raise ValueError(f"unknown {key} {name!r}; choose from {', '.join(known)}")
-        if self.choices.get(key, value) != value:
+        if self.choices.get(key, self.values.get(f"{key}.name", value)) != value:
             stale = (key, "learner", "search") if key == "model" else (key,)
             self.values = {k: v for k, v in self.values.items() if k.split(".")[0] not in stale}
             self.choices = {k: v for k, v in self.choices.items() if k not in stale}
@@ -184,7 +191,7 @@ class Request:
             config, _ = self._chosen(self.choices | {"learner": "network"})
         config = {key: value for key, value in config.items() if not _is_of_command(key)}
         for group in GROUPS:
-            config[group] |= _defaults(config[group]) | config[group]
+            config[group] |= _defaults(config[group], group == "model") | config[group]
         own = {group.split("/")[0] for group in chosen}.difference(GROUPS)
         own |= set(re.findall(r"\$\{\s*([\w-]+)", repr([config, self.values, self.hydra, later])))
         own -= set(composed(CONF, (), ()).config) if own else set()
@@ -285,7 +292,7 @@ class Request:
         typed = sorted(s for s in arguments.settings if not s.startswith(("hydra", *SOURCE_KEYS)))
         job = {"name": arguments.command, "override_dirname": ",".join(typed).replace("$", "")}
         whole = self.values | config | config[_OWN] | {"hydra": {"job": job, "dir": pattern}}
-        return interpolated(whole)["hydra"]["dir"]
+        return interpolated(whole, ["hydra"])["hydra"]["dir"]
 
 
 def change(config: Config, key: str, value: Any) -> None:
@@ -303,9 +310,8 @@ def change(config: Config, key: str, value: Any) -> None:
 def resolved(draft: Config) -> Config:
     """A draft with its interpolations replaced by their values, and without the user's own keys."""
     config = _without_own(draft)
-    if "${" in repr(config):
-        whole = interpolated(config | draft[_OWN])
-        validate(config := {key: whole[key] for key in config})
+    if "${" in (text := repr(config)) or "???" in text:
+        validate(config := interpolated(config | draft[_OWN], list(config)))
     return config
 
 
@@ -383,12 +389,12 @@ def _lasting_name(name: str) -> str:
     return name if is_built_in or not path.exists() else str(path.resolve())
 
 
-def _defaults(node: Config) -> Config:
+def _defaults(node: Config, is_model: bool) -> Config:
     """The defaults of one of the package's classes, so that YAML files need not repeat them."""
     if not str(node.get("_target_")).startswith(("nfs_torch.", "learner:", "step:")):
         return {}
     return {
         p.name: list(p.default) if isinstance(p.default, tuple) else p.default
-        for p in settings_of(target_named(node["_target_"])).values()
+        for p in settings_of(target_named(node["_target_"]), is_model).values()
         if isinstance(p.default, str | int | float | tuple | None)
     }
