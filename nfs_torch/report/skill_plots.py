@@ -100,13 +100,13 @@ def _draw_learning(axes: Axes, losses: pd.DataFrame) -> None:
     axes.plot(losses["epoch"], losses["train_loss"], label="training")
     axes.plot(losses["epoch"], losses["val_loss"], label="validation")
     best = losses.nsmallest(1, "val_loss")
-    axes.plot(best["epoch"], best["val_loss"], "o", color=COLORS[1], label="epoch kept")
+    axes.plot(best["epoch"], best["val_loss"], "o", color=COLORS[1], label="best epoch")
     axes.set(
         xlabel="epoch", ylabel=f"loss of {losses['model'].iloc[0][:30]}", title="Learning curve"
     )
     axes.locator_params("x", integer=True, nbins=4)
     axes.locator_params("y", nbins=4)
-    axes.legend(loc="upper right")
+    axes.legend()
 
 
 def _draw_series(axes: Axes, frame: pd.DataFrame, models: list[str], interval: float) -> None:
