@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from nfs_torch.checks import require_counts
 from nfs_torch.estimators.base import Estimator, Regressor, settings
+from nfs_torch.estimators.network import NetworkRegressor
 from nfs_torch.estimators.problem import Problem, Trained
-from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.fuzzy import FuzzySystem
-from nfs_torch.learning import Learner, Schedule, learner_named
+from nfs_torch.learning import Schedule
 from nfs_torch.model.heads import ExceedanceHead, Head, flood_threshold
 from nfs_torch.model.user_module import UserModule
 from nfs_torch.registry import stored_class
@@ -28,7 +28,7 @@ _SIZES = "in_features", "out_features", "window"
 
 
 @settings
-class ModuleRegressor(WithHead, TrainedEstimator):
+class ModuleRegressor(NetworkRegressor):
     """Trains your own ``nn.Module`` in float32, on standardised inputs and targets.
 
     The module maps rows ``(batch, in_features)``, or windows ``(batch, window, in_features)``, to
@@ -51,24 +51,12 @@ class ModuleRegressor(WithHead, TrainedEstimator):
     """
 
     module: Any = field(kw_only=False)
-    window: int | None = None
-    learner: Any = None
-    max_epochs: int = 200
-    patience: int = 20
-    validation_fraction: float = 0.15
-    device: str = "auto"
-    random_state: Any = 0
-    trainer: Mapping[str, Any] | None = None
-
-    dtype: ClassVar[torch.dtype] = torch.float32
+    layers: ClassVar[None] = None  # type: ignore[misc]  # no setting here: the module stands for it
 
     def look_back(self, simulating: bool) -> int | None:
         if self.window is not None:
             require_counts(window=self.window)
         return self.window
-
-    def _learner(self) -> Learner:
-        return learner_named("network") if self.learner is None else super()._learner()
 
     def _build(self, problem: Problem) -> nn.Module:
         network, arguments = self._network(problem)

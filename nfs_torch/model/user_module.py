@@ -72,7 +72,7 @@ class UserModule(nn.Module):
                 for module in self.eval(), twin:
                     with torch.random.fork_rng([]):
                         outputs.append(module(x))
-                if not torch.allclose(*outputs, atol=1e-5, equal_nan=True):
+                if not torch.allclose(outputs[0], outputs[1], atol=1e-5, equal_nan=True):
                     raise ValueError("its weights do not give its outputs again")
             except Exception as error:
                 name = type(self.network).__name__
@@ -152,7 +152,7 @@ def _imported_class(name: str) -> type[nn.Module]:
     return found[-1]
 
 
-def _subclasses(kind: type) -> Iterator[Any]:
+def _subclasses(kind: Any) -> Iterator[Any]:
     for child in kind.__subclasses__():
         yield child
         yield from _subclasses(child)
