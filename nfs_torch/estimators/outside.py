@@ -50,7 +50,7 @@ class ModuleRegressor(NetworkRegressor):
         (50,)
     """
 
-    module: Any = field(kw_only=False)
+    module: Any = field(default=None, kw_only=False)
     layers: ClassVar[None] = None  # type: ignore[misc]  # no setting here: the module stands for it
 
     def look_back(self, simulating: bool) -> int | None:
