@@ -210,10 +210,11 @@ class _Alternation(Procedure):
             loss = (errors * weighted).square().sum()
             loss.backward(inputs=self.parameters)
             total = loss.detach() if total is None else total + loss.detach()
-            own = (errors.detach() * plain).square_().sum((-2, -1))
+            is_same = self.scales is None and errors.ndim == 2
+            own = loss.detach() if is_same else (errors.detach() * plain).square_().sum((-2, -1))
             error = own if error is None else error + own
         self.ranks.sum_gradients(self.parameters)
-        self.error = self.ranks.sum(error)
+        self.error = self.ranks.sum(error.clone())  # which may be the total itself
         return self.ranks.sum(total)
 
 
