@@ -19,7 +19,7 @@ from nfs_torch.cli.settings import (
 from nfs_torch.cli.terminal import show_best, show_results
 from nfs_torch.cli.train import references
 from nfs_torch.evaluation import benchmark
-from nfs_torch.presets import Config
+from nfs_torch.presets import Config, read_preset
 
 _OWN = ("model.", "learner.", "max_epochs")  # settings that only some models have
 
@@ -63,9 +63,15 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _candidates(request: Request, names: list[str], trials: int) -> dict[str, list[Config]]:
     """Each model's configurations. A setting holds, untuned, for the models that have it."""
-    configs = {name: request.choosing({"model": name}).draft(request.values) for name in names}
+    configs = {
+        name: request.choosing({"model": name}).draft(request.values, is_strict=False)
+        for name in names
+    }
+    if configs["linear"]["model"]["_target_"] != read_preset("linear")["model"]["_target_"]:
+        raise ValueError("an option sets model._target_ for all models; list that class in models")
     pools = {}
     for name, config in changed_where_known(configs, request.values).items():
         search = [each for each in config.pop("search") if not set(each) & set(request.values)]
-        pools[name] = [resolved(changed(config, change)) for change in [{}, *search][:trials]]
+        pool = [config, *(changed(config, change) for change in search)]
+        pools[name] = list(map(resolved, pool[:trials]))
     return pools

@@ -56,7 +56,7 @@ def require_harmless(settings: Config) -> None:
     """Refuse a file's calls of resolvers, such as ``oc.env``, other than ``now``."""
 
     def check(key: str, text: str) -> None:
-        rest, count = text, is_interpolated(key, text)
+        rest, count = text, int(is_interpolated(key, text))
         while count:
             rest, count = _HARMLESS.subn("_", rest)
         if is_interpolated(key, rest):

@@ -43,13 +43,22 @@ def assign(config: Config, key: str, value: Any) -> None:
     node[last] = _checked(config, node, [*path, last], value)
 
 
-def validate(config: Config, node: Config | None = None, path: tuple[str, ...] = ()) -> None:
-    """Check and convert every setting, as :func:`assign` does one."""
-    node = config if node is None else node
-    for name, value in node.items():
-        node[name] = _checked(config, node, [*path, name], value)
-        if isinstance(value, dict):
-            validate(config, value, (*path, name))
+def validate(config: Config, is_strict: bool = True) -> None:
+    """Check and convert every setting. Unless ``is_strict``, an unknown one is dropped."""
+
+    def visit(node: Config, path: list[str]) -> None:
+        for name, value in list(node.items()):
+            try:
+                node[name] = _checked(config, node, [*path, name], value)
+            except UnknownSettingError:
+                if is_strict:
+                    raise
+                del node[name]
+            else:
+                if isinstance(value, dict):
+                    visit(value, [*path, name])
+
+    visit(config, [])
 
 
 def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
@@ -63,7 +72,7 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
         heads = "exceedance" if name == "threshold" else "point or exceedance"
         raise UnknownSettingError(f"unknown setting {name!r} for this head; it needs head={heads}")
     if not path[1:]:
-        owner = Forecaster
+        owner: Any = Forecaster
     elif path[:-1] == ["trainer"]:
         owner = value is not None and resolve_name("lightning.pytorch.Trainer")
     else:
@@ -85,7 +94,7 @@ def _checked(config: Config, node: Config, path: list[str], value: Any) -> Any:
     is_pending = is_interpolated(key, value) or (isinstance(value, str) and value == MISSING)
     if is_pending or (takes_more and isinstance(value, list | dict)):
         return value
-    if not scalars or Any in members or Literal in map(get_origin, members):
+    if not scalars or Any in members or any(get_origin(m) is Literal for m in members):
         return value
     if type(value) in scalars:  # OmegaConf would interpolate a text
         return value

@@ -74,22 +74,14 @@ class Request:
     def parse(
         cls, arguments: argparse.Namespace, divert: Callable[..., bool] = lambda *_: False
     ) -> "Request":
-        """Read the files, the flags and those settings that ``divert`` leaves.
-
-        ``arguments.out`` becomes the folder that Hydra's settings name, unless it was given.
-        """
+        """Read the files, the flags and those settings that ``divert`` leaves."""
         request = cls._parse(arguments, {}, divert)
         if request.folders:
             composed.cache_clear()  # their files may have changed since an earlier command
         if first := request.of_command():  # the user's options name the data, or the like
             request = cls._parse(arguments, first, divert)
         request.source.data = request.source.data or ["fulda"]
-        places = [request.hydra[key] for key in PLACES if request.hydra.get(key)]
-        if places and not arguments.out:
-            is_sweep = arguments.command == "sweep"
-            if not (may_be_follower() and _FOLDER in os.environ):
-                os.environ[_FOLDER] = request._folder(str(places[-is_sweep]), arguments)
-            arguments.out = os.environ[_FOLDER]
+        request.name_folder(arguments)
         return request
 
     @classmethod
@@ -119,7 +111,7 @@ class Request:
 
         Code that one of those names may be built, since the user typed it.
         """
-        others = []
+        others: list[str] = []
         for setting in self.source.take(arguments):
             key, _, value = setting.lstrip("+").partition("=")
             if key in PLACES:
@@ -179,15 +171,16 @@ class Request:
         """The whole configuration. Each group holds its ``name`` and all of its arguments."""
         return resolved(self.draft())
 
-    def draft(self, later: Any = None) -> Config:
+    def draft(self, later: Any = None, is_strict: bool = True) -> Config:
         """The configuration with its interpolations, and the keys that only they refer to.
 
         Args:
             later: The settings that :func:`change` is going to make, which may refer to such keys.
+            is_strict: Whether a key in the user's options must be one that this model has.
         """
         config, chosen = self._chosen(self.choices)
         target = self.values.get("model._target_", config["model"].get("_target_"))
-        if "learner" not in chosen and is_outside_model(target_named(target)):
+        if (is_outside := is_outside_model(target_named(target))) and "learner" not in chosen:
             config, _ = self._chosen(self.choices | {"learner": "network"})
         config = {key: value for key, value in config.items() if not _is_of_command(key)}
         for group in GROUPS:
@@ -197,15 +190,17 @@ class Request:
         own -= set(composed(CONF, (), ()).config) if own else set()
         config[_OWN] = {key: config.pop(key) for key in own if key in config}
         if self.folders:
-            validate(_without_own(config))
-        if target != config["model"].get("_target_"):
-            config["search"] = []
+            kept = config.pop(_OWN)
+            validate(config, is_strict)
+            config[_OWN] = kept
         first = {"model._target_": target} if "model._target_" in self.values else {}
         for key, value in (first | self.values).items():
             if key.split(".")[0] in own:
                 config[_OWN].setdefault(key.split(".")[0], None)
             change(config, key, value)
-        config["model"].setdefault("name", target)
+        name = config["model"].get("name")
+        if name is None or (is_outside and name in files_in("model")):  # the preset is replaced
+            config["model"]["name"], config["search"] = target, []
         return config
 
     def _chosen(self, choices: dict[str, Any]) -> tuple[Config, Any]:
@@ -283,8 +278,16 @@ class Request:
                 return path
         raise ValueError(f"no --config-dir holds the config {name!r}")
 
-    def _folder(self, pattern: str, arguments: argparse.Namespace) -> str:
-        """The folder that ``hydra.run.dir`` or ``hydra.sweep.dir`` names."""
+    def name_folder(self, arguments: argparse.Namespace) -> None:
+        """Give ``--out``, if it is unset, the folder that Hydra's settings name."""
+        places = [str(self.hydra[key]) for key in PLACES if self.hydra.get(key)]
+        if places and not arguments.out:
+            if not (may_be_follower() and _FOLDER in os.environ):
+                pattern = places[-1 if arguments.command == "sweep" else 0]
+                os.environ[_FOLDER] = self._interpolated_folder(pattern, arguments)
+            arguments.out = os.environ[_FOLDER]
+
+    def _interpolated_folder(self, pattern: str, arguments: argparse.Namespace) -> str:
         config = self.choosing({}).draft(self.values)
         for key, value in self.values.items():
             with suppress(ValueError):  # a setting of another model, or of the command

@@ -106,6 +106,7 @@ class Study:
             ]
             papers = same or list(study.targets.values())
             study.targets = {target: papers[0] if len(papers) == 1 else {}}
+        request.name_folder(arguments)
         return study, request
 
     def as_yaml(self, request: Request) -> str:

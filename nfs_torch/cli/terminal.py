@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nfs_torch.evaluation import Results
-from nfs_torch.learning.ranks import is_follower
+from nfs_torch.learning.ranks import may_be_follower
 from nfs_torch.report.tables import breakdowns_text, leaderboard_text
 
 
 def say(line: str) -> None:
     """Report progress. The standard error stream is kept for errors."""
-    if not is_follower():
+    if not may_be_follower():
         print(line, flush=True)
 
 

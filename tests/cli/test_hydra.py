@@ -15,6 +15,7 @@ DATA = ["--data", "gauge.csv", "--target", "Q"]
 GLOBAL = "# @package _global_\n"
 FILES = {
     "model/two": GLOBAL + "defaults: [tsk, _self_]\nmodel: {n_rules: 2, patience: '${horizon}'}",
+    "model/small": "defaults: [tsk]\nn_rules: 3",
     "model/net": "_target_: own_net.Net\nhidden: 3",
     "learner/slow": "defaults: [hybrid]\nlr: 1e-4",
     "basin/upper": "lead: 2",
@@ -29,6 +30,7 @@ horizon: 2
 model: {max_epochs: 1}
 hydra: {run: {dir: 'out/${model.name}-${horizon}'}}
 """,
+    "experiment/net": GLOBAL + "model: {_target_: own_net.Net, hidden: 3}",
     "base": "lags: 3\nhorizon: 2",
     "main": "defaults: [base, {model: two}, {basin: upper}, _self_]\nhorizon: ${basin.lead}0",
 }
@@ -85,6 +87,7 @@ def test_own_options_extend_the_packages(job):
     config = job("model=two", "learner=slow", "horizon=5", "--resolve")
     assert (config["model"]["n_rules"], config["model"]["patience"]) == (2, 5)
     assert (config["learner"]["lr"], config["learner"]["ridge"]) == (1e-4, "auto")
+    assert job("model=small")["model"]["n_rules"] == 3
     assert job("model=two")["model"]["patience"] == "${horizon}"
 
 
@@ -105,6 +108,13 @@ def test_a_defaults_list(flags, job):
 def test_an_experiment_names_the_data_the_model_and_the_folder():
     assert main(["train", "-cd", "conf", "+experiment=flood", "horizon=3"]) == 0
     assert set(pd.read_csv("out/anfis-3/metrics.csv")["lead"]) == {1, 2, 3}
+
+
+def test_an_experiment_in_a_benchmark_holds_for_the_models_that_have_its_keys():
+    words = ["-cd", "conf", "+experiment=flood", "models=[small]", "seeds=1", "trials=1"]
+    used = run("benchmark", *words)["used"]
+    assert (used["small"]["model"]["n_rules"], used["small"]["model"]["max_epochs"]) == (3, 1)
+    assert used["linear"]["horizon"] == 2
 
 
 def test_a_run_repeats_without_its_config_dir():
@@ -159,7 +169,6 @@ def test_users_text_stays_text(name, job):
         ("horizon: ${nothing}", "cannot interpolate horizon"),
         ("horizon: ${lags}\nlags: ${horizon}", "cannot interpolate"),
         ("trainer: {precison: 16}", "did you mean 'trainer.precision'"),
-        ("horizon: ???", "must be given a value"),
         ("regional: maybe", "true or false"),
     ],
 )
@@ -186,6 +195,7 @@ def test_only_the_command_line_reads_the_environment(job, monkeypatch, capsys):
         "model.hidden=3 model._target_=own_net.Net",
         "model=own_net.Net model.hidden=3",
         "model=net --import own_net",
+        "+experiment=net --import own_net",
     ],
 )
 def test_no_presets_key_leaks_into_an_outside_model(words, job):
@@ -235,6 +245,7 @@ def test_a_forest_is_on_the_leaderboard(capsys):
         ("train callbacks.stop.patience=2", "needs a _target_"),
         ("train -cd nowhere", "is not a folder"),
         ("train -cd conf +basin=middle", "choose from lower, upper"),
+        ("train horizon=???", "must be given a value"),
         ("train +sede=1", "did you mean 'seed'"),
         ("sweep lags=1,2 sampler=tpe", "needs samples"),
         ("sweep lags=1,2 sampler=best", "unknown sampler"),
