@@ -5,17 +5,9 @@ from dataclasses import replace
 from itertools import chain
 
 from nfs_torch.checks import require_counts
+from nfs_torch.cli.drafts import changed, changed_where_known, resolved
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import (
-    COMMAND_DEFAULTS,
-    Request,
-    as_yaml,
-    build,
-    changed,
-    changed_where_known,
-    resolved,
-    show_config,
-)
+from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, show_config
 from nfs_torch.cli.terminal import show_best, show_results
 from nfs_torch.cli.train import references
 from nfs_torch.evaluation import benchmark

@@ -16,6 +16,7 @@ from typing import Any
 import yaml
 
 from nfs_torch.cli.composing import PLACES, SWEPT, composed, hydra_settings, read_config
+from nfs_torch.cli.drafts import OWN, change, copied, resolved, without_own
 from nfs_torch.cli.interpolation import interpolated
 from nfs_torch.cli.overrides import parse_setting
 from nfs_torch.cli.schema import assign, validate
@@ -47,7 +48,6 @@ COMMAND_DEFAULTS = {
 }
 _OF_A_COMMAND = {"jobs", *(key for own in COMMAND_DEFAULTS.values() for key in own)}
 _FOLDER = "NFS_RUN_FOLDER"  # tells the processes that share a fit, whose ${now:...} is later
-_OWN = "_own_"  # where a draft keeps the user's own groups, and keys that interpolations refer to
 
 
 @dataclass
@@ -188,15 +188,15 @@ class Request:
         own = {group.split("/")[0] for group in chosen}.difference(GROUPS)
         own |= set(re.findall(r"\$\{\s*([\w-]+)", repr([config, self.values, self.hydra, later])))
         own -= set(composed(CONF, (), ()).config) if own else set()
-        config[_OWN] = {key: config.pop(key) for key in own if key in config}
+        config[OWN] = {key: config.pop(key) for key in own if key in config}
         if self.folders:
-            kept = config.pop(_OWN)
+            kept = config.pop(OWN)
             validate(config, is_strict)
-            config[_OWN] = kept
+            config[OWN] = kept
         first = {"model._target_": target} if "model._target_" in self.values else {}
         for key, value in (first | self.values).items():
             if key.split(".")[0] in own:
-                config[_OWN].setdefault(key.split(".")[0], None)
+                config[OWN].setdefault(key.split(".")[0], None)
             change(config, key, value)
         name = config["model"].get("name")
         if name is None or (is_outside and name in files_in("model")):  # the preset is replaced
@@ -294,32 +294,8 @@ class Request:
                 change(config, key, value)
         typed = sorted(s for s in arguments.settings if not s.startswith(("hydra", *SOURCE_KEYS)))
         job = {"name": arguments.command, "override_dirname": ",".join(typed).replace("$", "")}
-        whole = self.values | config | config[_OWN] | {"hydra": {"job": job, "dir": pattern}}
+        whole = self.values | config | config[OWN] | {"hydra": {"job": job, "dir": pattern}}
         return interpolated(whole, ["hydra"])["hydra"]["dir"]
-
-
-def change(config: Config, key: str, value: Any) -> None:
-    """Set a dotted key of a draft: a setting, or one of the user's own keys."""
-    *path, last = key.split(".")
-    node = config.get(_OWN, {})
-    if key.split(".")[0] not in node:
-        return assign(config, key, value)
-    for name in path:
-        node[name] = node.get(name) or {}
-        node = node[name]
-    node[last] = value
-
-
-def resolved(draft: Config) -> Config:
-    """A draft with its interpolations replaced by their values, and without the user's own keys."""
-    config = _without_own(draft)
-    if "${" in (text := repr(config)) or "???" in text:
-        validate(config := interpolated(config | draft[_OWN], list(config)))
-    return config
-
-
-def _without_own(draft: Config) -> Config:
-    return {key: value for key, value in draft.items() if key != _OWN}
 
 
 def _is_of_command(key: str) -> bool:
@@ -332,38 +308,6 @@ def _is_registered(group: str, name: Any) -> bool:
         and isinstance(name, str)
         and (name in registered(group) and name not in files_in(group))
     )
-
-
-def copied(value: Any) -> Any:
-    """A copy of nested settings, in a quarter of ``deepcopy``'s time."""
-    if isinstance(value, dict):
-        return {key: copied(item) for key, item in value.items()}
-    return [copied(item) for item in value] if isinstance(value, list) else value
-
-
-def changed(config: Config, changes: Mapping[str, Any]) -> Config:
-    """A copy of a configuration with some dotted keys set."""
-    config = copied(config)
-    for key, value in changes.items():
-        change(config, key, value)
-    return config
-
-
-def changed_where_known(
-    configs: Mapping[str, Config], changes: Mapping[str, Any]
-) -> dict[str, Config]:
-    """Several configurations, each with the keys set that it has. Every key must suit one."""
-    configs = dict(configs)
-    for key, value in changes.items():
-        errors = []
-        for name, config in configs.items():
-            try:
-                configs[name] = changed(config, {key: value})
-            except ValueError as error:
-                errors.append(error)
-        if len(errors) == len(configs):
-            raise errors[0]
-    return configs
 
 
 def build(config: Config, source: Source) -> Forecaster:
@@ -381,7 +325,7 @@ def as_yaml(config: Config, source: Source) -> str:
 
 def show_config(draft: Config, source: Source, resolve: bool, **more: Any) -> None:
     """Print a configuration, as ``--cfg job`` asks."""
-    config = resolved(draft) if resolve else _without_own(draft) | draft[_OWN]
+    config = resolved(draft) if resolve else without_own(draft) | draft[OWN]
     print(as_yaml(more | config, source), end="")
 
 

@@ -8,8 +8,9 @@ from typing import Any, Self, get_type_hints
 
 from nfs_torch import metrics
 from nfs_torch.checks import choose, require_counts
+from nfs_torch.cli.drafts import changed_where_known, resolved
 from nfs_torch.cli.overrides import parse_setting
-from nfs_torch.cli.settings import Request, as_yaml, changed_where_known, resolved
+from nfs_torch.cli.settings import Request, as_yaml
 from nfs_torch.cli.source import Source
 from nfs_torch.data import Table
 from nfs_torch.data.table import listed, normalize_name

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from nfs_torch.checks import choose, require_counts
+from nfs_torch.cli.drafts import resolved
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, resolved, show_config
+from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, show_config
 from nfs_torch.cli.sweep_space import Space, configure
 from nfs_torch.cli.terminal import show_best, show_notes
 from nfs_torch.cli.train import reference_models

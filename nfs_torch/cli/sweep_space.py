@@ -10,9 +10,10 @@ from typing import Any
 from hydra.core.override_parser.types import IntervalSweep
 
 from nfs_torch.checks import require_counts
+from nfs_torch.cli.drafts import change, copied
 from nfs_torch.cli.overrides import MAX_TRIALS, parse_override, swept_values
 from nfs_torch.cli.schema import UnknownSettingError
-from nfs_torch.cli.settings import Request, change, copied
+from nfs_torch.cli.settings import Request
 from nfs_torch.evaluation.trials import REPEATS
 from nfs_torch.presets import Config, options, unused_groups
 

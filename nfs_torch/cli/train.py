@@ -3,8 +3,9 @@
 import argparse
 from dataclasses import replace
 
+from nfs_torch.cli.drafts import resolved
 from nfs_torch.cli.run_folder import RunFolder
-from nfs_torch.cli.settings import Request, as_yaml, build, resolved, show_config
+from nfs_torch.cli.settings import Request, as_yaml, build, show_config
 from nfs_torch.cli.terminal import show_notes, show_results
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results, benchmark
