@@ -12,6 +12,7 @@ _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
     "data": ["load_record", "read_table", "read_tables"],
     "learning": ["RLS", "Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
+    "learning.module": ["FitModule"],
     "learning.rule_smrgt": ["key_values", "smrgt"],
     "learning.swarms": ["Swarm"],
     "features.checks": ["double_mass"],
@@ -32,8 +33,10 @@ _EXPORTS = {
     ],
     "estimators.band_similarity": ["BandSimilarityRegressor"],
     "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
+    "estimators.outside": ["ModuleRegressor"],
     "estimators.together": ["fit_together"],
     "forecaster": ["Forecaster"],
+    "forecaster.datamodule": ["ForecastDataModule"],
     "realtime": ["Stream", "combine"],
     "evaluation": ["Results", "benchmark"],
     "evaluation.backtest": ["backtest"],
@@ -51,11 +54,13 @@ if TYPE_CHECKING:
     from nfs_torch.data import *  # noqa: F403
     from nfs_torch.estimators import *  # noqa: F403
     from nfs_torch.estimators.evolving import *  # noqa: F403
+    from nfs_torch.estimators.outside import ModuleRegressor as ModuleRegressor
     from nfs_torch.evaluation import *  # noqa: F403
     from nfs_torch.forecaster import *  # noqa: F403
     from nfs_torch.formats import *  # noqa: F403
     from nfs_torch.fuzzy import *  # noqa: F403
     from nfs_torch.learning import *  # noqa: F403
+    from nfs_torch.learning.module import FitModule as FitModule
 
 
 def __getattr__(name: str) -> Any:

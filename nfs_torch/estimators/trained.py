@@ -1,7 +1,7 @@
 """Estimators whose core a learner trains."""
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
 from typing import Any, Self
@@ -18,7 +18,7 @@ from nfs_torch.model.heads import Head
 from nfs_torch.model.losses import mse
 
 _FINE_TUNING = Gradient(lr=0.002, batch_size=256)
-_OF_THE_RUN = ("learner", "max_epochs", "patience", "device", "random_state")
+_OF_THE_RUN = ("learner", "max_epochs", "patience", "device", "random_state", "trainer")
 
 
 class TrainedEstimator(Estimator):
@@ -35,6 +35,7 @@ class TrainedEstimator(Estimator):
     max_epochs: int
     patience: int
     device: str
+    trainer: Mapping[str, Any] | None = None
     history_: History
 
     def set_params(self, **settings: Any) -> Self:
@@ -48,7 +49,7 @@ class TrainedEstimator(Estimator):
 
     def _schedule(self, **options: Any) -> Schedule:
         own = {"max_epochs": self.max_epochs, "patience": self.patience, "device": self.device}
-        return super()._schedule(**own | options)
+        return super()._schedule(**own | {"trainer": self.trainer or None} | options)
 
     def _learner(self) -> Learner:
         return self.learner if isinstance(self.learner, Learner) else learner_named(self.learner)
@@ -86,7 +87,7 @@ class TrainedEstimator(Estimator):
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         core, learner = self._build(problem), self._learner()
         whole, device = nn.Sequential(*problem.stages, core), torch.device("cpu")
-        if schedule.processes * schedule.nodes == 1:  # or else each process picks its own
+        if not schedule.is_distributed:  # or else each process picks its own
             device = learner.device_for(whole, problem.train, schedule.device)
             schedule = replace(schedule, device=str(device))
         whole.to(device)
@@ -115,7 +116,7 @@ class TrainedEstimator(Estimator):
             if not is_squared:
                 path = schedule.checkpoint and f"{schedule.checkpoint}.tuning"
                 tuner = _FINE_TUNING.adapted(problem.is_series, head.point_loss)
-                tuner.run(model, *data, loss, replace(schedule, checkpoint=path))
+                tuner.run(model, *data, loss, replace(schedule.unwatched(), checkpoint=path))
         else:
             with self._while_training(core) if learner.can_keep_order else nullcontext():
                 history = learner.run(model, *data, loss, schedule)

@@ -136,7 +136,8 @@ def test_fitted_together_as_alone_on_the_cpu(build, trained_on):
     fits = [(build(random_state=seed, device="cuda"), *table(seed)) for seed in range(3)]
     assert nfs.fit_together(fits) == [None] * 3
     assert set(trained_on) == {"cuda"}
-    assert len(trained_on) == 1 or build is Mamdani  # whose rule tables may differ
+    stacks = 2 if build in (TSK, ANFIS) else 1  # the hybrid learner fits a small table twice
+    assert len(trained_on) == stacks or build is Mamdani  # whose rule tables may differ
     for model, x, y in fits:
         assert_agree(outputs(model, x), outputs(on("cpu", model).fit(x, y), x), model)
 
@@ -225,7 +226,7 @@ class Operations(TorchDispatchMode):
 def test_a_sweep_dispatches_no_more_operations_for_more_trials(
     build, series, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("nfs_torch.learning.trainer._ROUND_SECONDS", 1000)  # which the clock cuts
+    monkeypatch.setattr("nfs_torch.learning.module._ROUND_SECONDS", 1000)  # which the clock cuts
     monkeypatch.setattr("nfs_torch.learning.loop.can_record", lambda *_: False)
     counts = []
     for count in (2, 3, 24):  # the first fills the caches

@@ -42,6 +42,7 @@ class Stepper:
         choice: OptimizerChoice,
         parameters: Iterable[Tensor],
         lr: float | Sequence[float],
+        may_fuse: bool = True,
         **options: Any,
     ) -> None:
         rates = torch.tensor(lr, dtype=torch.float64)
@@ -51,7 +52,7 @@ class Stepper:
         is_name = isinstance(choice, str)
         build: Any = choose("optimizer", str(choice).lower(), _OPTIMIZERS) if is_name else choice
         is_adam = build in (torch.optim.Adam, torch.optim.AdamW)
-        self.can_replay = is_adam and not any(p.is_meta for p in parameters)
+        self.can_replay = may_fuse and is_adam and not any(p.is_meta for p in parameters)
         if self.can_replay:
             options["fused"] = True
         self.optimizer = build([{"params": parameters}], lr=float(rates.min()), **options)
