@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,8 @@ def test_a_simulation_says_that_it_has_no_lead_time():
 @pytest.mark.parametrize("family", [*REGRESSORS, nfs.TSKClassifier])
 def test_fit_ignores_no_argument(family):
     y = (X[:, 0] > 0) * 1
+    if family is nfs.ModuleRegressor:
+        family = partial(family, torch.nn.Linear)
     with pytest.raises(TypeError, match="takes no sample_weight"):
         family().fit(X, y, sample_weight=np.ones(60))
     with pytest.raises(ValueError, match="both X_val and y_val"):

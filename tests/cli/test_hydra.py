@@ -91,6 +91,15 @@ def test_own_options_extend_the_packages(job):
     assert job("model=two")["model"]["patience"] == "${horizon}"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_an_option_means_what_was_typed(encoding, job):
+    text = GLOBAL + "target: Débit\nhorizon: 010\nread: {gauges: [01022500]}\n"
+    Path("conf/experiment/saved.yaml").write_text(text, encoding, newline="\r\n")
+    config = job("+experiment=saved")
+    assert (config["target"], config["horizon"]) == ("Débit", 10)
+    assert config["read"] == {"gauges": ["01022500"]}
+
+
 def test_own_groups_and_added_keys_can_be_interpolated(job):
     assert job("+basin=lower", "horizon=${basin.lead}", "--resolve")["horizon"] == 3
     assert job("+basin=lower", "basin.lead=7", "lags=${basin.lead}", "--resolve")["lags"] == 7
