@@ -16,6 +16,7 @@ mode: forecast # or simulation, which never sees the target's past
 known_weather: null # whether inputs are known up to the target time; null means only in a simulation
 memory: null # time constants of the leaky stores; null means none, or [3, 12, 50] in a simulation
 transform: null # log or boxcox, to learn the target on that scale
+screen: true # whether impossible readings are set aside
 ordered: null # whether rows are steps in time; null means yes, unless the table has no time column
 split: [0.7, 0.15, 0.15] # or the dates on which validation and testing start
 scheme: null # chronological, shuffled, kfold, leave_p, rolling or events; null suits the table

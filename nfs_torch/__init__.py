@@ -33,7 +33,7 @@ _EXPORTS = {
     ],
     "estimators.band_similarity": ["BandSimilarityRegressor"],
     "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
-    "estimators.outside": ["ModuleRegressor"],
+    "estimators.outside": ["ModuleRegressor", "ScikitModel"],
     "estimators.together": ["fit_together"],
     "forecaster": ["Forecaster"],
     "forecaster.datamodule": ["ForecastDataModule"],

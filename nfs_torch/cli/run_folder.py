@@ -80,7 +80,8 @@ class RunFolder:
         """Write a whole run, whose model file holds the forecaster named ``kept``."""
         with self.staging() as staged:
             (staged / "config.yaml").write_text(config, encoding="utf-8")
-            results.forecasters[kept].save(staged / MODEL_FILE)
+            if results.forecasters[kept].can_be_saved:
+                results.forecasters[kept].save(staged / MODEL_FILE)
             write_csv(results.predictions, staged / "predictions.csv")
             write_csv(results.metrics.drop(columns=["trial", "setting"]), staged / "metrics.csv")
             write_csv(results.losses.drop(columns=["trial", "setting"]), staged / "losses.csv")

@@ -81,9 +81,10 @@ def run(arguments: argparse.Namespace) -> None:
             (staged / "config.yaml").write_text(as_yaml(config, request.source), encoding="utf-8")
             if results.forecasters[kept].can_be_saved:
                 results.forecasters[kept].save(staged / MODEL_FILE)
-            write_csv(found.only(list(leaders)).losses, staged / "losses.csv")
             write_csv(_ordered(_relabelled(results.predictions, shown)), staged / "predictions.csv")
             write_csv(_ordered(pd.concat([found.metrics, unswept])), staged / "metrics.csv")
+            losses = results.losses.drop(columns=["trial", "setting"])
+            write_csv(_ordered(_relabelled(losses, shown)), staged / "losses.csv")
             write_csv(found.ranking, staged / "ranking.csv")
             write_report(staged / "report.html", results, kept, tables)
     show_notes(results.notes)

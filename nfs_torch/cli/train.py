@@ -48,7 +48,7 @@ def _write_backtest(results: Results, folder: RunFolder, config: str) -> None:
     """Write every fold's test forecasts and scores, and print the scores of all taken together."""
     with folder.staging() as staged:
         (staged / "config.yaml").write_text(config, encoding="utf-8")
-        for part in ("predictions", "metrics"):
+        for part in ("predictions", "metrics", "losses"):
             table = getattr(results, part).drop(
                 columns=["trial", "setting", "seed"], errors="ignore"
             )

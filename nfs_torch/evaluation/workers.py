@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -63,7 +64,9 @@ def side_by_side(
     try:
         for pool in pools:
             threading.Thread(target=feed, args=(pool,), daemon=True).start()
-        with at_most_threads(threads):
+        with at_most_threads(threads), warnings.catch_warnings():
+            # loky replaces a worker whose memory has grown, and no job is lost by that.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
             while taken := take():
                 results.append(run(*taken))
             # A job that could not be sent, or whose worker died, runs here and shows its own error.

@@ -50,7 +50,7 @@ class FittedStack:
     Attributes:
         owners: For each member, the number of its problem.
         template: Gives a fresh predictor for a problem's number, right in all but ``values``.
-        values: The rest of each member's state, with the members along the first axis.
+        values: The rest of each member's state and its ``losses``, with the members first.
         notes: For each problem, what was left out of its data.
         scores: For each member and each of its series, rows of the scores' ``COLUMNS``.
     """
@@ -137,7 +137,7 @@ def _finish(
     each = zip(cases, cores, strict=True)
     predictors = [case.predictor(core, interval, stack.seconds) for case, core in each]
     notes = [case.ready.notes for case in cases]
-    fitted = FittedStack(stack.owners, _Copies(predictors), {}, notes)
+    fitted = FittedStack(stack.owners, _Copies(predictors), {"losses": stack.losses()}, notes)
     if len(stack) == 1:
         (predictor,), (case,) = predictors, cases
         predictor.device = stack.fits[0].schedule.device

@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from nfs_torch.forecaster.preparing import Prepared
 
 MODEL_FILE = "model.safetensors"
-RUN_FILES = ("config.yaml", MODEL_FILE, "predictions.csv", "metrics.csv", "report.html")
+RUN_FILES = (
+    "config.yaml", MODEL_FILE, "predictions.csv", "metrics.csv", "losses.csv", "report.html",
+)  # fmt: skip
 
 Data = Any
 """A data frame, a file or folder, a built-in record's name, a ``Table``, a list of those, or a

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nfs_torch.checks import choose
+from nfs_torch.checks import choose, require_limit
 from nfs_torch.data import Table, find_column
 from nfs_torch.data.table import listed
 from nfs_torch.features.planning import DEFAULT_LAGS, Lags, Plan
@@ -77,6 +77,8 @@ class Settings:
                 "model must be a preset's name, a regressor of nfs_torch such as ANFISRegressor(), "
                 f"a torch module, or a scikit-learn regressor or classifier, got {model!r}"
             )
+        for name, value in vars(model).items():
+            require_limit(name, value)
         if not 0 < self.interval <= 0.99:
             raise ValueError(f"interval must lie above 0 and at most at 0.99, got {self.interval}")
         return model
