@@ -1,5 +1,6 @@
 """Hydra's composition of ``conf/`` with the user's own config folders."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -71,8 +72,10 @@ class _UserSource(FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        header = self._get_header_dict(read_text(path, 2**20)[:512])
-        settings = read_config(path, header["package"] == "_global_")
+        text = read_text(path, 2**20).removeprefix("---")
+        header = self._get_header_dict(text[:512])
+        is_empty = not re.search(r"^\s*[^#\s]", text, re.MULTILINE)  # as an option "none" may be
+        settings = {} if is_empty else read_config(path, header["package"] == "_global_")
         if "hydra" in settings:  # kept from Hydra itself, which would act on it
             settings |= hydra_settings(settings.pop("hydra"))
         place = f"{self.scheme()}://{self.path}"

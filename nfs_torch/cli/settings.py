@@ -185,8 +185,14 @@ class Request:
         config = {key: value for key, value in config.items() if not _is_of_command(key)}
         for group in GROUPS:
             config[group] |= _defaults(config[group], group == "model") | config[group]
-        own = {group.split("/")[0] for group in chosen}.difference(GROUPS)
-        own |= set(re.findall(r"\$\{\s*([\w-]+)", repr([config, self.values, self.hydra, later])))
+        own = set(re.findall(r"\$\{\s*([\w-]+)", repr([config, self.values, self.hydra, later])))
+        for group in {group.split("/")[0] for group in chosen}.difference(GROUPS, own):
+            own.add(group)
+            if idle := [k for k in config.get(group, ()) if k in config or _is_of_command(k)]:
+                raise ValueError(
+                    f"{group}.{idle[0]} has no effect; to set {idle[0]}, start the option's file "
+                    "with the line '# @package _global_'"
+                )
         own -= set(composed(CONF, (), ()).config) if own else set()
         config[OWN] = {key: config.pop(key) for key in own if key in config}
         if self.folders:

@@ -31,6 +31,9 @@ model: {max_epochs: 1}
 hydra: {run: {dir: 'out/${model.name}-${horizon}'}}
 """,
     "experiment/net": GLOBAL + "model: {_target_: own_net.Net, hidden: 3}",
+    "experiment/local": "horizon: 2",
+    "experiment/none": "# nothing",
+    "experiment/marked": "---\n" + GLOBAL + "horizon: 2",
     "base": "lags: 3\nhorizon: 2",
     "main": "defaults: [base, {model: two}, {basin: upper}, _self_]\nhorizon: ${basin.lead}0",
 }
@@ -103,6 +106,7 @@ def test_an_option_means_what_was_typed(encoding, job):
 def test_own_groups_and_added_keys_can_be_interpolated(job):
     assert job("+basin=lower", "horizon=${basin.lead}", "--resolve")["horizon"] == 3
     assert job("+basin=lower", "basin.lead=7", "lags=${basin.lead}", "--resolve")["lags"] == 7
+    assert [job(f"+experiment={name}")["horizon"] for name in ("none", "marked")] == [1, 2]
     assert job("+size=5", "model.n_rules=${size}", "--resolve")["model"]["n_rules"] == 5
 
 
@@ -255,6 +259,7 @@ def test_a_forest_is_on_the_leaderboard(capsys):
         ("train -cd nowhere", "is not a folder"),
         ("train -cd conf +basin=middle", "choose from lower, upper"),
         ("train horizon=???", "must be given a value"),
+        ("train -cd conf +experiment=local", "@package _global_"),
         ("train +sede=1", "did you mean 'seed'"),
         ("sweep lags=1,2 sampler=tpe", "needs samples"),
         ("sweep lags=1,2 sampler=best", "unknown sampler"),
