@@ -11,7 +11,7 @@ import yaml
 
 import nfs_torch as nfs
 from nfs_torch import presets
-from nfs_torch.cli import COMMANDS, main, settings
+from nfs_torch.cli import COMMANDS, drafts, main, settings
 from nfs_torch.cli.arguments import add_fitting_arguments
 from nfs_torch.cli.run_folder import RUN_FILES
 
@@ -212,7 +212,7 @@ def test_every_model_config_and_its_search_fit_save_and_load(name, short):
     request = settings.Request(settings.Source(target="Q"), {"model": name}, {})
     config = request.compose()
     for change in config["search"]:
-        settings.build(settings.changed(config, change), request.source)
+        settings.build(drafts.changed(config, change), request.source)
     if "max_epochs" in config["model"]:
         config["model"]["max_epochs"] = 1
     if "generations" in config["learner"]:
