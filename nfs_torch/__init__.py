@@ -38,7 +38,7 @@ _EXPORTS = {
     "forecaster": ["Forecaster"],
     "forecaster.datamodule": ["ForecastDataModule"],
     "realtime": ["Stream", "combine"],
-    "evaluation": ["Results", "benchmark"],
+    "evaluation": ["Results", "benchmark", "tpe_sweep"],
     "evaluation.backtest": ["backtest"],
     "evaluation.inspection": ["inspect_record"],
     "evaluation.sweep": ["Trial", "sweep"],
