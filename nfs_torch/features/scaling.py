@@ -10,6 +10,7 @@ from nfs_torch.registry import register
 
 _FAR = 10.0  # times the training values' largest distance from their mean
 _CLEAR_TREND = 0.3  # a correlation
+_MOST_ROWS = 10_000  # from which it is estimated
 
 
 def moments(x: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
@@ -25,6 +26,20 @@ def moments(x: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     flat = ~(deviation > 8 * torch.finfo(x.dtype).eps * size)
     deviation = torch.where(flat, size + (size == 0), deviation)
     return mean.squeeze(dim), deviation.squeeze(dim)
+
+
+def _correlation(z: Tensor, y: Tensor) -> Tensor:
+    """Each standardised input's strongest correlation with a target, plain or partial."""
+    mean, deviation = moments(y)
+    z, y = z.double(), ((y - mean) / deviation).nan_to_num().double()
+    plain = z.mT @ y / len(z)
+    if len(z) < 4 * z.shape[1]:  # too few rows to tell the inputs apart
+        return plain.abs().amax(1)
+    inverse = torch.linalg.inv(z.mT @ z / len(z) + 1e-9 * torch.eye(z.shape[1]).to(z))
+    slopes = inverse @ plain
+    unexplained = (y - z @ slopes).square().mean(0).clamp_min(1e-12)
+    partial = slopes / (slopes.square() + inverse.diagonal()[:, None] * unexplained).sqrt()
+    return torch.maximum(plain.abs(), partial.abs()).amax(1)
 
 
 @register
@@ -55,10 +70,9 @@ class Standardize(nn.Module):
             return cls(mean, scale)
         low, high = x.amin(0), x.amax(0)
         reach = torch.maximum(high - mean, mean - low) / scale
-        centre, spread = moments(y)
-        standard = ((y - centre) / spread).nan_to_num().to(x)
-        correlation = (standard.mT @ x - standard.sum(0)[:, None] * mean) / scale / len(x)
-        limit = (_FAR * reach).masked_fill(correlation.abs().amax(0) >= _CLEAR_TREND, torch.inf)
+        every = slice(None, None, -(-len(x) // _MOST_ROWS))
+        follows = _correlation((x[every] - mean) / scale, y[every]) >= _CLEAR_TREND
+        limit = (_FAR * reach).masked_fill(follows, torch.inf)
         differing = torch.minimum(*((x != end).count_nonzero(0) for end in (low, high)))
         is_constant = (differing <= min(2, len(x) // 100)) | (reach < 0.5)  # or up to rounding
         return cls(mean, scale, limit.masked_fill(is_constant, 0.0))

@@ -121,7 +121,7 @@ def grid_rules(
     for count in counts:
         require_counts(n_sets=count)
     if max_rules is None:
-        max_rules = grid_size(counts, "keep the best-supported cells with max_rules")
+        max_rules = grid_size(counts, "set max_rules, or cluster the rules with TSK")
     require_counts(max_rules=max_rules)
     low, high = x.amin(0), x.amax(0)
     margin = moments(x)[1] * (high - low <= 1e-6 * moments(x)[1])  # room for a constant input
