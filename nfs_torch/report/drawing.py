@@ -90,7 +90,8 @@ def log_axis(axis: Any) -> None:
     """Make ``axes.xaxis`` or ``axes.yaxis`` logarithmic, with plain numbers as labels."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
     axis.set_major_formatter("{x:g}")
-    axis.set_major_locator(LogLocator(subs=(1, 3), numticks=2 * _MOST_TICKS))
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=9))
     axis.minorticks_off()
 
 
