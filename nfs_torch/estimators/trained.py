@@ -106,10 +106,11 @@ class TrainedEstimator(Estimator):
         head = problem.head
         model = nn.Sequential(*problem.stages, core) if problem.stages else core
         learner = learner.adapted(problem.is_series, head.point_loss)
-        is_squared = head.width == 1 and head.point_loss in ("mse", "nse")
+        is_squared = _is_squared(head)
         loss = mse if type(head) is Head and head.point_loss == "mse" else head.loss
         data = problem.train, problem.validation
-        start = copy.deepcopy(model) if self._tries_close_fit(model, problem) else None
+        tries_close_fit = is_squared and self._tries_close_fit(model, problem)
+        start = copy.deepcopy(model) if tries_close_fit else None
         if learner.needs_squared_error(head.width):
             stand_ins: Any = (part and Samples(part.x, head.stand_in(part.y)) for part in data)
             history = learner.run(model, *stand_ins, mse, schedule)  # type: ignore[call-arg]
@@ -134,7 +135,7 @@ class TrainedEstimator(Estimator):
         """What the problems of one stack must agree in, for each learner that will run."""
         head, rows, whole = problem.head, problem.train.rows, problem.whole
         learner = self._learner().adapted(problem.is_series, head.point_loss)
-        is_squared = head.width == 1 and head.point_loss in ("mse", "nse")
+        is_squared = _is_squared(head)
         tuner = _FINE_TUNING.adapted(problem.is_series, head.point_loss)
         return (
             learner.shared_layout(core, rows),
@@ -145,6 +146,11 @@ class TrainedEstimator(Estimator):
             and tuner.shared_layout(core, rows),
             (problem.validation is None, problem.is_series, head.loss_key()),
         )
+
+
+def _is_squared(head: Head) -> bool:
+    """Whether least squares minimises the head's own loss."""
+    return head.width == 1 and head.point_loss in ("mse", "nse")
 
 
 @settings
