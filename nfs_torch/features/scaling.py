@@ -74,7 +74,8 @@ class Standardize(nn.Module):
         follows = _correlation((x[every] - mean) / scale, y[every]) >= _CLEAR_TREND
         limit = (_FAR * reach).masked_fill(follows, torch.inf)
         differing = torch.minimum(*((x != end).count_nonzero(0) for end in (low, high)))
-        is_constant = (differing <= min(2, len(x) // 100)) | (reach < 0.5)  # or up to rounding
+        # Only a column that is constant up to rounding has a reach under one deviation.
+        is_constant = (differing <= min(2, len(x) // 100)) | (reach < 0.5)
         return cls(mean, scale, limit.masked_fill(is_constant, 0.0))
 
     def admit_(self, x: Tensor) -> None:

@@ -45,13 +45,13 @@ def leaderboard_text(results: Results) -> pd.DataFrame:
 
 
 def breakdowns_text(results: Results) -> dict[str, pd.DataFrame]:
-    """By title, what the leaderboard's one NSE hides: each lead time, and the spread of series."""
+    """Tables of the NSE by lead time and over the series, by their titles, if there are several."""
     tables, count = {}, results.metrics["series"].nunique()
     if (by_lead := results.by_lead).shape[1] > 1:
         shown = np.unique(np.linspace(0, by_lead.shape[1] - 1, _MOST_LEADS).round().astype(int))
-        tables["NSE by lead time (above: their mean)"] = by_lead.iloc[:, shown].rename(columns=str)
+        tables["NSE by lead time"] = by_lead.iloc[:, shown].rename(columns=str)
     if count > 1:
-        tables[f"NSE over the {count} series (above: their medians)"] = results.spread
+        tables[f"Spread of the NSE over the {count} series"] = results.spread
     return {
         title: table.map(number, pattern=".3f").rename_axis(columns=None).reset_index()
         for title, table in tables.items()
