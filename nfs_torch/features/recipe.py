@@ -256,20 +256,22 @@ class Recipe:
         start = np.array([self.statistics["mean"]])
         if reads != "inputs":
             start = self._alone(pd.DataFrame(self.means, pd.DatetimeIndex(["2001"])), reads)
-        pieces, ends, offset = [], [], 0
+        pieces, ends, starts, offset = [], [], [], 0
         for part in issues:
             before = np.repeat(start, length - 1, 0)
             if reads == "inputs":  # attributes have no gaps to fill
                 before[:, len(self.features) :] = part.series[0, len(self.features) :]
             pieces += [before, part.series]
             ends.append(part.rows + offset + length - 1)
+            starts.append(np.full(len(part.rows), offset))
             offset += length - 1 + len(part.series)
             for row, values in part.first_seen.items():  # each gets a window of its own
                 pieces += [before[row:], part.series[max(0, row + 1 - length) : row], values[None]]
+                starts[-1][part.rows == row] = offset
                 offset += length
                 ends[-1][part.rows == row] = offset - 1
-        series, last = (torch.from_numpy(np.concatenate(part)) for part in (pieces, ends))
-        return Windows(series, last, length)
+        series, last, first = (torch.from_numpy(np.concatenate(x)) for x in (pieces, ends, starts))
+        return Windows(series, last, length, first)
 
     def observed(self, table: Table) -> np.ndarray:
         """The screened target; all NaN if the table has none, as a simulation's need not."""

@@ -1,11 +1,13 @@
 """Model inputs and targets, with look-back windows that are views of the record."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+_STEPS_AT_ONCE = 2**17  # of several records, for a model that runs over whole ones
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Windows:
         series: The record, ``(steps, columns)``.
         ends: The last step of each window, at least ``length - 1``.
         length: The number of steps in a window.
+        starts: For each window, the step at which the unbroken record that holds it begins, or
+            ``None`` for loose windows. A model that remembers more than a window runs from there.
 
     Example:
         >>> windows = Windows(torch.arange(5.0)[:, None], torch.tensor([2, 4]), 3)
@@ -27,6 +31,7 @@ class Windows:
     series: Tensor
     ends: Tensor
     length: int
+    starts: Tensor | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -36,16 +41,43 @@ class Windows:
         return len(self.ends)
 
     def __getitem__(self, rows: Any) -> "Windows":
-        return Windows(self.series, self.ends[rows], self.length)
+        starts = None if self.starts is None else self.starts[rows]
+        return Windows(self.series, self.ends[rows], self.length, starts)
 
     def to(self, *args: Any) -> "Windows":
         """Move or cast the record, as ``Tensor.to`` does."""
         series = self.series.to(*args)
-        return Windows(series, self.ends.to(series.device), self.length)
+        starts = None if self.starts is None else self.starts.to(series.device)
+        return Windows(series, self.ends.to(series.device), self.length, starts)
+
+    def over(self, series: Tensor) -> "Windows":
+        """The same windows over other values."""
+        return replace(self, series=series)
 
     def dense(self) -> Tensor:
         """The windows as a tensor. This copies, so take a batch first."""
         return self.series.unfold(0, self.length, 1).mT[self.ends - (self.length - 1)]
+
+    def in_one_pass(self, run: Callable[[Tensor], Tensor]) -> Tensor:
+        """What a causal function gives at the end of each window, with each record run once.
+
+        Args:
+            run: Maps ``(records, steps, columns)`` to ``(records, steps, outputs)``. Records that
+                are shorter than others are padded at their end.
+        """
+        starts = self.ends - (self.length - 1) if self.starts is None else self.starts
+        firsts, record = starts.unique(return_inverse=True)
+        steps = self.ends - starts
+        lengths = torch.zeros_like(firsts).scatter_reduce_(0, record, steps + 1, "amax")
+        size_class = (lengths.amax() / lengths).log2().long()  # padding at most doubles the work
+        parts, rows = [], []
+        for size in size_class.unique().tolist():
+            chosen = size_class == size
+            span = torch.arange(int(lengths[chosen].amax()), device=firsts.device)
+            places = firsts[chosen, None] + span.minimum(lengths[chosen, None] - 1)
+            rows.append(own := chosen[record].nonzero()[:, 0])
+            parts.append(run(self.series[places])[chosen.cumsum(0)[record[own]] - 1, steps[own]])
+        return torch.cat(parts)[torch.cat(rows).argsort()] if parts[1:] else parts[0]
 
 
 Inputs = Tensor | Windows
@@ -98,6 +130,13 @@ class Samples(NamedTuple):
         return [self.take(slice(start, start + size)) for start in range(0, self.rows, size)]
 
 
+def reads_records(model: Any) -> bool:
+    """Whether any part of a model runs over whole records, and says so in ``reads_records``."""
+    model = getattr(model, "__self__", model)
+    parts = model.modules() if isinstance(model, torch.nn.Module) else ()
+    return any(getattr(part, "reads_records", False) for part in parts)
+
+
 def evaluate(model: Callable[[Any], Tensor], x: Inputs, batch_size: int = 8192) -> Tensor:
     """A model's output for all rows, without a gradient and in bounded memory."""
     if isinstance(model, torch.nn.Sequential) and not len(model) and isinstance(x, Tensor):
@@ -106,5 +145,9 @@ def evaluate(model: Callable[[Any], Tensor], x: Inputs, batch_size: int = 8192) 
         # A stack's data may have the stack's axis first.
         if len(x) <= batch_size or getattr(model, "stack_size", None):
             return model(x)
+        if isinstance(x, Windows) and x.starts is not None and reads_records(model):
+            batch = x.starts // _STEPS_AT_ONCE  # which cuts no record in two
+            rows = [(batch == number).nonzero()[:, 0] for number in batch.unique()]
+            return torch.cat([model(x[own]) for own in rows], -2)[..., torch.cat(rows).argsort(), :]
         starts = range(0, len(x), batch_size)
         return torch.cat([model(x[start : start + batch_size]) for start in starts], -2)

@@ -86,7 +86,7 @@ class Standardize(nn.Module):
 
     def forward(self, x: Inputs) -> Any:
         if isinstance(x, Windows):
-            return Windows(self.forward(x.series), x.ends, x.length)
+            return x.over(self.forward(x.series))
         z = (x - self.mean).div_(self.scale)
         if self.limit is None:
             return z

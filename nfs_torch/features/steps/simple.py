@@ -102,6 +102,7 @@ class Jitter(Step):
         copies = (series + torch.from_numpy(draws) * self.noise * used.std(0) * varies).maximum(
             floor
         )
-        ends = x.ends + len(series) * torch.arange(self.copies + 1).unsqueeze(-1)
-        windows = Windows(torch.cat([series, *copies]), ends.flatten(), x.length)
+        offsets = len(series) * torch.arange(self.copies + 1).unsqueeze(-1)
+        ends, starts = ((steps + offsets).flatten() for steps in (x.ends, x.starts))
+        windows = Windows(torch.cat([series, *copies]), ends, x.length, starts)
         return Samples(windows, train.y.repeat(self.copies + 1, 1))
