@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
@@ -53,11 +53,14 @@ class Estimator(BaseEstimator):
             ``"target"`` or ``"season"``.
         is_quick: Whether a fit takes so little time that a run saves many of them together.
         standardizes: Whether the core reads standardised inputs, or those in the user's units.
+        takes_weights: Whether it honours the weights of rows. If not, ``fit`` refuses
+            ``sample_weight``, and the weights that a forecaster offers are left out.
     """
 
     reads: ClassVar[str] = "inputs"
     is_quick: ClassVar[bool] = False
     standardizes: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = False
     dtype: ClassVar[torch.dtype] = torch.float64
     random_state: Any = 0
     validation_fraction: float = 0.0
@@ -125,7 +128,9 @@ class Estimator(BaseEstimator):
             if not learns:
                 x = flat if samples is train else x if front is None else evaluate(front, x)
                 x = (x if scaling is None else scaling(x)).to(self.dtype)
-            return Samples(x, head.standardize(samples.y).to(self.dtype))
+            weight = samples.weight if samples.weight is not None and self.takes_weights else None
+            y = head.standardize(samples.y).to(self.dtype)
+            return Samples(x, y, None if weight is None else weight.to(y))
 
         if whole:  # one copy of a large table serves all three
             whole = prepared(whole)
@@ -142,6 +147,7 @@ class Estimator(BaseEstimator):
         return (
             type(self),
             repr((self.roots, head)),
+            self.takes_weights,
             self._learns_front(),
             self._learns_all_effects(),
         )
@@ -181,12 +187,16 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _fitting_data(
-        self, X: Any, y: Any, X_val: Any = None, y_val: Any = None
+        self, X: Any, y: Any, X_val: Any = None, y_val: Any = None, sample_weight: Any = None
     ) -> tuple[Samples, Samples | None]:
         """The arguments of ``fit`` as samples."""
         if (X_val is None) != (y_val is None):
             raise ValueError("give both X_val and y_val, or neither")
         train = self._samples(X, y, True)
+        if sample_weight is not None:
+            if not self.takes_weights:
+                raise ValueError(f"{self!r} cannot weight its rows; leave sample_weight out")
+            train = _with_weights(train, sample_weight)
         return train, None if X_val is None else self._samples(X_val, y_val, False)
 
     def _make_head(self, y: Tensor) -> Head:
@@ -242,6 +252,20 @@ class Estimator(BaseEstimator):
         return model.predict_raw(x, getattr(self, "device", "cpu"))
 
 
+def _with_weights(samples: Samples, given: Any) -> Samples:
+    """The rows of a positive weight, with weights that average 1."""
+    weight = torch.tensor(np.array(given, dtype=np.float64))
+    weight = weight if weight.ndim else weight.expand(samples.rows)
+    if weight.shape != (samples.rows,):
+        raise ValueError(f"sample_weight must have shape ({samples.rows},), got {(*weight.shape,)}")
+    if not (weight.isfinite() & (weight >= 0)).all() or not weight.any():
+        raise ValueError("sample_weight must hold finite weights of 0 or more, and not all zero")
+    samples, weight = samples.take(weight > 0), weight[weight > 0]
+    return (
+        samples if (weight == weight[0]).all() else replace(samples, weight=weight / weight.mean())
+    )
+
+
 def _require_numbers(X: Any) -> None:
     """Name the first column of a table that holds text or dates."""
     if not (isinstance(X, pd.DataFrame | np.ndarray) and X.ndim == 2):
@@ -269,18 +293,29 @@ class Regressor(RegressorMixin, Estimator):
     loss: str = "mse"
     threshold: float | None = None
 
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        **schedule: Any,
+    ) -> Self:
         """Fit to raw data.
 
         Args:
             X: The inputs, as an array or a data frame.
             y: The targets, ``(rows,)`` or ``(rows, outputs)``.
+            sample_weight: How much each row counts. Only the ratios matter, and a row of weight 0
+                is left out.
             X_val: Held-out inputs, in place of a random ``validation_fraction``. Give them for
                 rows of a time series.
             y_val: Their targets.
             **schedule: ``checkpoint`` or ``progress``, as in :class:`~nfs_torch.learning.Schedule`.
         """
-        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val), **schedule)
+        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val, sample_weight), **schedule)
 
     def predict(self, X: Any) -> np.ndarray:
         """The point predictions, in the targets' units."""

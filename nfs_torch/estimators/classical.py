@@ -1,5 +1,6 @@
 """Least squares, and the kernel and tree baselines."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,8 +10,9 @@ from torch import Tensor, nn
 from nfs_torch.baselines import Forest, KernelMachine, Linear, Sum
 from nfs_torch.estimators.base import Regressor, settings
 from nfs_torch.estimators.problem import Problem, Trained
+from nfs_torch.features.samples import Samples
 from nfs_torch.learning import Schedule
-from nfs_torch.learning.solvers.least_squares import Data, LinearFit
+from nfs_torch.learning.solvers.least_squares import LinearFit
 
 
 @settings
@@ -23,6 +25,7 @@ class LinearRegressor(Regressor):
 
     roots: bool = False
     is_quick: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = True
 
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         return Trained(_linear(*_rows(problem)))
@@ -35,8 +38,9 @@ class _Nonlinear(Regressor):
     on_linear: bool = True
     roots: bool = True
     random_state: Any = 0
+    takes_weights: ClassVar[bool] = True
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
+    def _fit_rest(self, train: Samples, validation: Samples | None, seed: Any) -> nn.Module:
         raise NotImplementedError
 
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
@@ -45,8 +49,8 @@ class _Nonlinear(Regressor):
             return Trained(self._fit_rest(train, validation, schedule.seed))
         linear = _linear(train, validation).requires_grad_(False)
 
-        def residual(data: Data) -> Data:
-            return data[0], data[1] - linear(data[0])
+        def residual(data: Samples) -> Samples:
+            return replace(data, y=data.y - linear(data.x))
 
         held_out = validation and residual(validation)
         return Trained(Sum([linear, self._fit_rest(residual(train), held_out, schedule.seed)]))
@@ -69,14 +73,15 @@ class SVRRegressor(_Nonlinear):
     gamma: float = 0.3
     max_rows: int = 10_000
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
+    def _fit_rest(self, train: Samples, validation: Samples | None, seed: Any) -> nn.Module:
         from sklearn.svm import SVR
 
-        x, y = _at_most(train, self.max_rows)
+        x, y = rows = _at_most(train, self.max_rows)
         gamma, size = self.gamma / x.shape[1], _size(y)
         weights, biases = torch.zeros_like(y), y.new_zeros(x.shape[1] + 1, y.shape[1])
         for k, column in enumerate((y / size).T):
-            fitted = SVR(C=self.C, epsilon=self.epsilon, gamma=gamma).fit(x.numpy(), column.numpy())
+            fitted = SVR(C=self.C, epsilon=self.epsilon, gamma=gamma)
+            fitted.fit(x.numpy(), column.numpy(), _weights(rows))
             weights[fitted.support_.copy(), k] = torch.tensor(fitted.dual_coef_[0])
             biases[-1, k] = fitted.intercept_[0]
         used, lengths = weights.any(1), x.new_full(x.shape[1:], (2 * gamma) ** -0.5)
@@ -100,10 +105,10 @@ class GPRRegressor(_Nonlinear):
     steps: int = 40
     max_rows: int = 5_000
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
+    def _fit_rest(self, train: Samples, validation: Samples | None, seed: Any) -> nn.Module:
         from gpytorch import distributions, kernels, likelihoods
 
-        x, y = _at_most(train, 800)  # up to here GPyTorch factorises exactly
+        x, y = rows = _at_most(train, 800)  # up to here GPyTorch factorises exactly
         size = _size(y)
         kernel = kernels.ScaleKernel(kernels.RBFKernel(ard_num_dims=x.shape[1])).double()
         kernel.base_kernel.lengthscale = 1.5 * x.shape[1] ** 0.5
@@ -112,15 +117,14 @@ class GPRRegressor(_Nonlinear):
         with torch.enable_grad():
             for _ in range(self.steps):
                 optimizer.zero_grad()
-                prior = noise(
-                    distributions.MultivariateNormal(torch.zeros_like(x[:, 0]), kernel(x))
-                )
+                covariance = kernel(x).add_diagonal(_over_weights(noise.noise, rows))
+                prior = distributions.MultivariateNormal(torch.zeros_like(x[:, 0]), covariance)
                 (-prior.log_prob((y / size).T).sum()).backward()
                 optimizer.step()
-        x, y = _at_most(train, self.max_rows)
+        x, y = rows = _at_most(train, self.max_rows)
         machine = KernelMachine(x, kernel.base_kernel.lengthscale[0], y)
         covariance = machine.similarity(x)
-        covariance.diagonal().add_((noise.noise / kernel.outputscale).item())
+        covariance.diagonal().add_(_over_weights((noise.noise / kernel.outputscale).detach(), rows))
         machine.weights = torch.cholesky_solve(y, torch.linalg.cholesky(covariance))
         return machine
 
@@ -143,7 +147,7 @@ class BoostedTreesRegressor(_Nonlinear):
     min_rows: int = 10
     validation_fraction: float = 0.15
 
-    def _fit_rest(self, train: Data, validation: Data | None, seed: Any) -> nn.Module:
+    def _fit_rest(self, train: Samples, validation: Samples | None, seed: Any) -> nn.Module:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
         x, y = train
@@ -151,7 +155,11 @@ class BoostedTreesRegressor(_Nonlinear):
         outputs: list[int] = []
         biases = y.new_zeros(x.shape[1] + 1, y.shape[1])
         for k in range(y.shape[1]):
-            held_out = {"X_val": validation[0], "y_val": validation[1][:, k]} if validation else {}
+            held_out = {}
+            if validation:
+                inputs, targets = (part.numpy() for part in validation)
+                held_out = {"X_val": inputs, "y_val": targets[:, k]}
+                held_out["sample_weight_val"] = _weights(validation)
             fitted = HistGradientBoostingRegressor(
                 learning_rate=self.lr,
                 max_iter=self.max_trees,
@@ -161,7 +169,7 @@ class BoostedTreesRegressor(_Nonlinear):
                 early_stopping=bool(held_out),
                 n_iter_no_change=30,
                 random_state=seed,
-            ).fit(x.numpy(), y[:, k].numpy(), **{n: v.numpy() for n, v in held_out.items()})
+            ).fit(x.numpy(), y[:, k].numpy(), _weights(train), **held_out)
             best = max(1, int(np.argmax(fitted.validation_score_))) if held_out else None
             tables += [tree.nodes for (tree,) in fitted._predictors[:best]]
             outputs += [k] * (len(tables) - len(outputs))
@@ -181,17 +189,25 @@ def _forest(tables: list[np.ndarray], outputs: list[int], width: int) -> Forest:
     return Forest(*tensors, int(nodes["depth"].max()))  # type: ignore[call-arg]
 
 
-def _rows(problem: Problem) -> tuple[Data, Data | None]:
+def _rows(problem: Problem) -> tuple[Samples, Samples | None]:
     return problem.rows(problem.train), problem.validation and problem.rows(problem.validation)
 
 
-def _linear(train: Data, validation: Data | None) -> Linear:
+def _linear(train: Samples, validation: Samples | None) -> Linear:
     return Linear.of(LinearFit(train, validation).coefficients)
 
 
-def _at_most(data: Data, rows: int) -> Data:
-    chosen = torch.randperm(len(data[0]))[:rows]
-    return data[0][chosen], data[1][chosen]
+def _at_most(data: Samples, rows: int) -> Samples:
+    return data.take(torch.randperm(data.rows)[:rows])
+
+
+def _weights(data: Samples) -> np.ndarray | None:
+    return None if data.weight is None else data.weight.numpy()
+
+
+def _over_weights(variance: Tensor, data: Samples) -> Tensor:
+    """The variance of each row's noise: a row that counts double is half as noisy."""
+    return variance.expand(data.rows) if data.weight is None else variance / data.weight
 
 
 def _size(y: Tensor) -> Tensor:

@@ -25,9 +25,18 @@ class Classifier(ClassifierMixin, Estimator):
         classes_: The labels, in the order of :meth:`predict_proba`'s columns.
     """
 
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        **schedule: Any,
+    ) -> Self:
         """Fit to raw data. The arguments are those of a regressor's ``fit``."""
-        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val), **schedule)
+        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val, sample_weight), **schedule)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, ``(rows, classes)``."""
@@ -63,11 +72,13 @@ class Classifier(ClassifierMixin, Estimator):
     def _finish(self, problem: Problem, trained: Trained) -> Self:
         """Also fit the temperature: to the validation rows if they were given, or else to all."""
         head = super()._finish(problem, trained).model_.head
-        x, y = problem.whole or problem.validation or problem.train
+        x, y = rows = problem.whole or problem.validation or problem.train
         scores, y = head.values(evaluate(self.module_, x)), head.values(y).round()
         # Platt's softened targets keep the temperature finite when the classes separate.
         count = (y * y.sum(0)).sum(1, keepdim=True)
         targets = (count * y + 1) / (count + len(self.classes_))
         candidates = torch.logspace(-1, 2, 61).tolist()
-        head.sharpness = min(candidates, key=lambda s: float(cross_entropy(s * scores, targets)))
+        head.sharpness = min(
+            candidates, key=lambda s: float(cross_entropy(s * scores, targets, rows.weight))
+        )
         return self

@@ -39,7 +39,8 @@ class EvolvingRegressor(Regressor):
 
     def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
         """Forget everything and learn these rows, which also fix the scales."""
-        return self._begin(*self._fitting_data(X, y, X_val, y_val), **schedule)
+        weight = schedule.pop("sample_weight", None)  # which is refused, and so not advertised
+        return self._begin(*self._fitting_data(X, y, X_val, y_val, weight), **schedule)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn more rows. However a stream is cut into calls, the model ends the same."""
@@ -71,7 +72,7 @@ class EvolvingRegressor(Regressor):
         if self.max_inputs == "auto":
             given["max_inputs"] = self._auto_inputs[problem.is_series]
         memory = self._family(**given | self._from_data(x))
-        held_out = problem.validation and Samples(*problem.rows(problem.validation))
+        held_out = problem.validation and problem.rows(problem.validation)
         memory.fit(Samples(x, y), held_out)
         return Trained(memory.layer())
 

@@ -71,12 +71,12 @@ class _Mamdani(GridEstimator):
         return not (isinstance(self.rules, str) and self.rules in FROM_DATA)
 
     def _from_data(self, problem: Problem) -> Mamdani:
-        x, y = problem.rows(problem.train)
+        x, y = rows = problem.rows(problem.train)
         targets = problem.head.stand_in(y)
         operators = {name: getattr(self, name) for name in ("tnorm", "defuzzifier", "aggregation")}
         operators |= {"fallback": self._fallback()}
         options = {name: getattr(self, name) for name in ("rules", "max_rules", "output_sets")}
-        options |= operators | {"placement": self.placement or "dense"}
+        options |= operators | {"placement": self.placement or "dense", "weight": rows.weight}
         is_smrgt = self.rules == "smrgt"
         view = self._view(
             problem, _SMRGT_INPUTS if is_smrgt else self._auto_inputs[problem.is_series]

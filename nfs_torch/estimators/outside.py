@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from sklearn import clone
 from sklearn.base import is_classifier
+from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor, nn
 
 from nfs_torch.checks import require_counts
@@ -126,6 +127,11 @@ class ScikitModel(Regressor):
     def head(self) -> str:  # type: ignore[override]
         return "exceedance" if _is_classifier(self.estimator) else "point"
 
+    @property
+    def takes_weights(self) -> bool:  # type: ignore[override]
+        """Whether the model's own ``fit`` names ``sample_weight``."""
+        return has_fit_parameter(self.estimator, "sample_weight")
+
     def _make_head(self, y: Tensor) -> Head:
         head = Head.identity(y)
         if self.head == "point":
@@ -138,10 +144,14 @@ class ScikitModel(Regressor):
         name, columns = type(self.estimator).__name__, []
         for target in y.T:
             known, model = ~np.isnan(target), _seeded_clone(self.estimator, int(shift))
+            weight = problem.train.weight
+            options = {} if weight is None else {"sample_weight": weight.numpy()[known]}
             if isinstance(head := problem.head, ExceedanceHead):
-                columns.append(_FloodChance(model, x[known], target[known], head.threshold))
+                columns.append(
+                    _FloodChance(model, x[known], target[known], head.threshold, **options)
+                )
             else:
-                model.fit(x[known], target[known])
+                model.fit(x[known], target[known], **options)
                 columns.append(model)
         return Trained(_ScikitCore(columns, problem.head.width, name))
 
@@ -149,7 +159,9 @@ class ScikitModel(Regressor):
 class _FloodChance:
     """A fitted classifier, which predicts what an exceedance head takes: a value and a logit."""
 
-    def __init__(self, model: Any, x: np.ndarray, y: np.ndarray, threshold: float) -> None:
+    def __init__(
+        self, model: Any, x: np.ndarray, y: np.ndarray, threshold: float, **options: Any
+    ) -> None:
         from sklearn.calibration import CalibratedClassifierCV
 
         if (above := y > threshold).all() or not above.any():
@@ -159,7 +171,7 @@ class _FloodChance:
             )
         if not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
             model = CalibratedClassifierCV(model, ensemble=False)
-        model.fit(x, above.astype(int))
+        model.fit(x, above.astype(int), **options)
         self.model, self.low, self.high = model, y[~above].mean(), y[above].mean()
 
     def predict(self, x: np.ndarray) -> Tensor:

@@ -79,10 +79,10 @@ class Problem:
         """The modules that still stand between the samples and the core, and train with it."""
         return [self.front, self.scaling] if self.front_learns else []  # type: ignore[list-item]
 
-    def rows(self, samples: Samples) -> tuple[Tensor, Tensor]:
-        """The core's flat inputs as they now stand, and the targets, where all are known."""
+    def rows(self, samples: Samples) -> Samples:
+        """The rows that have all their targets, with the core's flat inputs as they now stand."""
         samples = samples.complete()
-        return evaluate(nn.Sequential(*self.stages), samples.x, 2**20), samples.y
+        return replace(samples, x=evaluate(nn.Sequential(*self.stages), samples.x, 2**20))
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A result that depends only on this problem and the key, computed once for all fits."""

@@ -150,7 +150,10 @@ class Stack:
         if parts[0] is None:
             return None
         x = self.gather((name, "x"), lambda k: parts[k].x)
-        return Samples(x, self.gather((name, "y"), lambda k: parts[k].y, torch.nan))
+        y = self.gather((name, "y"), lambda k: parts[k].y, torch.nan)
+        if parts[0].weight is None:
+            return Samples(x, y)
+        return Samples(x, y, self.gather((name, "weight"), lambda k: parts[k].weight))
 
 
 def sort_into_stacks(fits: Sequence[Fit]) -> tuple[list[Stack], dict[int, Exception]]:

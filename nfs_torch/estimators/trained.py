@@ -1,6 +1,7 @@
 """Estimators whose core a learner trains."""
 
 import copy
+import inspect
 from collections.abc import Hashable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields, replace
@@ -11,10 +12,9 @@ from torch import Tensor, nn
 
 from nfs_torch.estimators.base import Estimator, Regressor, settings
 from nfs_torch.estimators.problem import Problem, Trained
-from nfs_torch.features.samples import Samples
 from nfs_torch.learning import Gradient, History, Learner, Schedule, learner_named
 from nfs_torch.learning.close_fit import suits_close_fit, try_close_fit
-from nfs_torch.model.heads import Head
+from nfs_torch.model.heads import HEADS, Head
 from nfs_torch.model.losses import mse
 
 _FINE_TUNING = Gradient(lr=0.002, batch_size=256)
@@ -46,6 +46,12 @@ class TrainedEstimator(Estimator):
             changes = {key.removeprefix("learner__"): value for key, value in own.items()}
             self.learner = replace(self._learner(), **changes)  # type: ignore[type-var]
         return self
+
+    @property
+    def takes_weights(self) -> bool:  # type: ignore[override]
+        """Whether the learner, and the loss of the head, can weight rows."""
+        head = HEADS.get(getattr(self, "head", "point"), Head)
+        return self._learner().takes_weights and "weight" in inspect.signature(head.loss).parameters
 
     def _schedule(self, **options: Any) -> Schedule:
         own = {"max_epochs": self.max_epochs, "patience": self.patience, "device": self.device}
@@ -112,7 +118,7 @@ class TrainedEstimator(Estimator):
         tries_close_fit = is_squared and self._tries_close_fit(model, problem)
         start = copy.deepcopy(model) if tries_close_fit else None
         if learner.needs_squared_error(head.width):
-            stand_ins: Any = (part and Samples(part.x, head.stand_in(part.y)) for part in data)
+            stand_ins: Any = (part and replace(part, y=head.stand_in(part.y)) for part in data)
             history = learner.run(model, *stand_ins, mse, schedule)  # type: ignore[call-arg]
             if not is_squared:
                 path = schedule.checkpoint and f"{schedule.checkpoint}.tuning"
@@ -145,6 +151,7 @@ class TrainedEstimator(Estimator):
             and not is_squared
             and tuner.shared_layout(core, rows),
             (problem.validation is None, problem.is_series, head.loss_key()),
+            tuple(part and part.weight is None for part in (problem.train, problem.validation)),
         )
 
 

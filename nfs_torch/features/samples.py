@@ -1,8 +1,8 @@
 """Model inputs and targets, with look-back windows that are views of the record."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -51,14 +51,24 @@ class Windows:
 Inputs = Tensor | Windows
 
 
-class Samples(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Samples:
     """Inputs and their targets ``(rows, outputs)``, in which NaN marks a missing target.
 
-    Where each model of a stack has its own data, both parts have the stack's axis first.
+    Where each model of a stack has its own data, every part has the stack's axis first.
+    ``x, y = samples`` unpacks the inputs and the targets.
+
+    Attributes:
+        weight: How much each row counts, ``(rows,)``, with a mean of about 1. ``None`` means that
+            all rows count alike.
     """
 
     x: Inputs
     y: Tensor
+    weight: Tensor | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.x, self.y))
 
     @property
     def rows(self) -> int:
@@ -71,7 +81,11 @@ class Samples(NamedTuple):
             own = isinstance(rows, Tensor) and rows.ndim == 2
             models = torch.arange(len(rows), device=rows.device)[:, None] if own else slice(None)
             rows = models, rows
-        return Samples(self.x[rows], self.y[rows])
+        return self._map(lambda part: part[rows])
+
+    def loss(self, loss: Callable[..., Tensor], output: Tensor) -> Tensor:
+        """The loss of a model's output for these rows. Any weights are its third argument."""
+        return loss(output, self.y) if self.weight is None else loss(output, self.y, self.weight)
 
     def complete(self) -> "Samples":
         """The rows that have all of their targets.
@@ -85,17 +99,21 @@ class Samples(NamedTuple):
 
     def of_members(self, members: Tensor) -> "Samples":
         """The data of some models of a stack."""
-        return Samples(self.x[members], self.y[members]) if self.y.ndim == 3 else self
+        return self._map(lambda part: part[members]) if self.y.ndim == 3 else self
 
     def to(self, *args: Any) -> "Samples":
-        """Move or cast both parts, as ``Tensor.to`` does."""
-        return Samples(self.x.to(*args), self.y.to(*args))
+        """Move or cast every part, as ``Tensor.to`` does."""
+        return self._map(lambda part: part.to(*args))
 
     def batches(self, size: int) -> list["Samples"]:
         """Consecutive views of at most ``size`` rows."""
         if self.rows <= size:
             return [self]
         return [self.take(slice(start, start + size)) for start in range(0, self.rows, size)]
+
+    def _map(self, change: Callable[[Any], Any]) -> "Samples":
+        weight = None if self.weight is None else change(self.weight)
+        return Samples(change(self.x), change(self.y), weight)
 
 
 def evaluate(model: Callable[[Any], Tensor], x: Inputs, batch_size: int = 8192) -> Tensor:

@@ -35,11 +35,11 @@ def try_close_fit(
     """Train ``close``, a copy of a layer or stack from before its training, and keep the better."""
     schedule = replace(schedule.unwatched(), checkpoint=None)
     replace(learner, ridge=_RIDGE).run(close, samples, None, mse, schedule)
-    x, y = samples.to(next(layer.parameters()).device)
+    x, y = samples = samples.to(next(layer.parameters()).device)
     with torch.no_grad():
         spare = 1 - _parameters(layer) / (y == y).all(-1).sum(-1)
         # The close fit's generalised cross-validation error, against the first fit's plain one.
-        wins = _LEAST_GAIN * mse(close(x), y) / spare**2 < mse(layer(x), y)
+        wins = _LEAST_GAIN * samples.loss(mse, close(x)) / spare**2 < samples.loss(mse, layer(x))
         for kept, new in zip(layer.parameters(), close.parameters(), strict=True):
             kept.copy_(new.where(wins.view(*wins.shape, *[1] * (new.ndim - wins.ndim)), kept))
 

@@ -1,7 +1,7 @@
 """What a learner can be given: pairs of tensors, class labels, and data loaders."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,6 +14,8 @@ from nfs_torch.model.losses import Loss, mse
 def as_samples(pair: Any) -> Samples:
     """The samples of a pair ``(inputs, targets)``, or a ``ValueError`` if it is none."""
     match pair:
+        case Samples(x, y, weight):
+            return replace(as_samples((x, y)), weight=weight)
         case [_, Tensor() as y] if are_labels(y):
             raise ValueError(
                 "integer labels need the gradient learner, or an estimator such as TSKClassifier; "

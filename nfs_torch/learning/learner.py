@@ -28,6 +28,7 @@ class Learner:
         can_keep_order: Whether a Mamdani model's sets are kept in order between its steps.
         takes_batches: Whether it has :meth:`start_on_batches`, and so takes class labels and data
             that do not fit in memory.
+        takes_weights: Whether it honours the weights of the rows in :class:`Samples`.
         scheduler: What changes its optimiser's learning rate after each epoch, if anything.
     """
 
@@ -36,6 +37,7 @@ class Learner:
     trains_front: ClassVar[bool] = True
     can_keep_order: ClassVar[bool] = False
     takes_batches: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = False
     scheduler: Any = None
 
     def start(
@@ -74,8 +76,8 @@ class Learner:
         if self.takes_batches and isinstance(train, DataLoader):
             from nfs_torch.learning.trainer import train_model
 
-            if isinstance(validation, tuple):
-                validation = DataLoader([validation], batch_size=None)  # type: ignore[arg-type]
+            if isinstance(validation, tuple | Samples):
+                validation = DataLoader([(*validation,)], batch_size=None)  # type: ignore[arg-type]
             device = resolve_device(plan.device, self.step_work(model, train.batch_size or 2**20))
             return train_model(self, model, train, validation, loss, plan, device)
 
@@ -88,6 +90,8 @@ class Learner:
             return gathered(data) if isinstance(data, DataLoader) else as_samples(data)
 
         parts = samples(train), None if validation is None else samples(validation)
+        if parts[0].weight is not None and not self.takes_weights:
+            raise ValueError(f"the {type(self).__name__} learner cannot weight its rows")
         return self.run(model, *parts, loss or mse, plan)
 
     def run(

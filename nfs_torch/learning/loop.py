@@ -200,7 +200,7 @@ class Loop:
     def _loss_on(self, samples: Samples) -> Tensor:
         output = evaluate(self.model.eval(), samples.x)
         self.model.train()
-        return self.loss(output, samples.y)
+        return samples.loss(self.loss, output)
 
 
 class _Members:

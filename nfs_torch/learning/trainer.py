@@ -190,8 +190,9 @@ class _Bar(Callback):
 def _fingerprint(settings: object, *parts: Any) -> str:
     """Tells whether a checkpoint belongs to this run. A data loader's rows are not read for it."""
     digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", repr(settings)).encode())
-    for x, y in (part for part in parts if isinstance(part, Samples)):
-        for tensor in (x.series, x.ends, y) if isinstance(x, Windows) else (x, y):
+    for part in (part for part in parts if isinstance(part, Samples)):
+        inputs = [part.x.series, part.x.ends] if isinstance(part.x, Windows) else [part.x]
+        for tensor in (each for each in (*inputs, part.y, part.weight) if each is not None):
             digest.update(tensor.detach().cpu().contiguous().view(torch.uint8).numpy().data)
     return digest.hexdigest()
 

@@ -67,12 +67,12 @@ class Head(nn.Module):
         """The targets on the scale of :meth:`loss`."""
         return (y - self.mean) / self.scale
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        """The training loss against standardised targets."""
+    def loss(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
+        """The training loss against standardised targets, with a weight for each row or none."""
         # KGE compares means as a ratio, so it needs the true zero.
         shift = (self.mean / self.scale).to(raw) if self.point_loss == "kge" else None
         loss = LOSSES[self.point_loss]
-        return loss(raw, y) if shift is None else loss(raw + shift, y + shift)
+        return loss(raw, y, weight) if shift is None else loss(raw + shift, y + shift, weight)
 
     def loss_key(self) -> tuple:
         """Equal for two heads only if their losses are the same function, as a stack needs."""
@@ -108,9 +108,11 @@ class GaussianHead(Head):
         scores = torch.special.ndtri(levels).to(raw)
         return self._to_units(mean.unsqueeze(-1) + deviation.unsqueeze(-1) * scores)
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+    def loss(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
         mean, deviation = self._normal(raw)
-        return masked_mean(lambda y: deviation.log() + ((y - mean) / deviation).square() / 2, y)
+        return masked_mean(
+            lambda y: deviation.log() + ((y - mean) / deviation).square() / 2, y, weight
+        )
 
     def stand_in(self, y: Tensor) -> Tensor:
         return torch.stack([y, 0 * y + np.log(np.expm1(_START_SPREAD))], -1).flatten(-2)
@@ -144,14 +146,14 @@ class QuantileHead(Head):
         mix = np.array([np.interp(wanted.cpu(), known, unit) for unit in np.eye(self.width)])
         return self._to_units(self._parts(raw).sort().values @ torch.as_tensor(mix).to(raw))
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+    def loss(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
         levels = self.level_tensor.to(raw)
 
         def pinball(y: Tensor) -> Tensor:
             excess = y.unsqueeze(-1) - self._parts(raw)
             return (levels * excess + (-excess).relu()).mean(-1)
 
-        return masked_mean(pinball, y)
+        return masked_mean(pinball, y, weight)
 
     def stand_in(self, y: Tensor) -> Tensor:
         offsets = _START_SPREAD / 2 * torch.special.ndtri(y.new_tensor(self.levels))
@@ -172,14 +174,14 @@ class ExceedanceHead(Head):
         """The probability of exceedance, ``(*, targets)``."""
         return self._parts(raw)[..., 1].sigmoid()
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+    def loss(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
         value, logit = self._parts(raw).unbind(-1)
 
         def entropy(y: Tensor) -> Tensor:
             flood = (y > self._level(y)).to(logit.dtype).expand_as(logit)
             return binary_cross_entropy_with_logits(logit, flood, reduction="none")
 
-        return super().loss(value, y) + masked_mean(entropy, y)
+        return super().loss(value, y, weight) + masked_mean(entropy, y, weight)
 
     def stand_in(self, y: Tensor) -> Tensor:
         return torch.stack([y, (y - self._level(y)) / _START_SPREAD], -1).flatten(-2)

@@ -25,7 +25,14 @@ ESTIMATORS = [
 every = pytest.mark.parametrize("template", ESTIMATORS, ids=lambda e: type(e).__name__)
 
 
-@parametrize_with_checks(ESTIMATORS)
+NOT_REPEATS = {
+    "check_sample_weight_equivalence_on_dense_data": "a weighted row is held out as a whole"
+}
+
+
+@parametrize_with_checks(
+    ESTIMATORS, expected_failed_checks=lambda _: NOT_REPEATS, xfail_strict=False
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

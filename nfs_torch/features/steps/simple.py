@@ -1,7 +1,7 @@
 """Steps that look at one row at a time: scaling, calendar terms and jitter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace, field
 from typing import Any
 
 import numpy as np
@@ -104,4 +104,4 @@ class Jitter(Step):
         )
         ends = x.ends + len(series) * torch.arange(self.copies + 1).unsqueeze(-1)
         windows = Windows(torch.cat([series, *copies]), ends.flatten(), x.length)
-        return Samples(windows, train.y.repeat(self.copies + 1, 1))
+        return replace(train.take(torch.arange(train.rows).repeat(self.copies + 1)), x=windows)

@@ -59,6 +59,7 @@ class Gradient(Learner):
     scheduler: SchedulerChoice = None
     can_keep_order: ClassVar[bool] = True
     takes_batches: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Seed
@@ -189,9 +190,9 @@ class _Descent(_Steps):
         places = places[: -(-rows // self.steps)]
         for step in range(self.steps):
             start = step * size + longer.clamp_max(step)
-            x, y = train.take(order.gather(-1, (start + places).clamp_max(rows - 1)))
+            batch = train.take(order.gather(-1, (start + places).clamp_max(rows - 1)))
             beyond = places >= size + (longer > step)
-            yield Samples(x, y.masked_fill(beyond.unsqueeze(-1), torch.nan))
+            yield replace(batch, y=batch.y.masked_fill(beyond.unsqueeze(-1), torch.nan))
 
     def _backward(self, batch: Samples, losses: list[Tensor]) -> Tensor:
         each = self._own_loss(batch)
@@ -210,7 +211,7 @@ class _Descent(_Steps):
     def _own_loss(self, batch: Samples) -> Tensor:
         """This process's part of the batch's loss."""
         if self.ranks.size == 1:
-            return self.loss(self.model(batch.x), batch.y)
+            return batch.loss(self.loss, self.model(batch.x))
         own = batch.take(self.ranks.share(batch.rows))
         known, all_known = (part.y.isfinite().sum((-2, -1)) for part in (own, batch))
-        return self.loss(self.model(own.x), own.y) * known / all_known.clamp_min(1)
+        return own.loss(self.loss, self.model(own.x)) * known / all_known.clamp_min(1)

@@ -66,6 +66,7 @@ class Hybrid(Learner):
     weighted: bool | None = None
     scheduler: SchedulerChoice = None
     only_squared_error: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Seed
@@ -74,8 +75,8 @@ class Hybrid(Learner):
 
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
         front, layer = _split(model)
-        x, y = samples.to(device_of(layer)).complete()
-        data = evaluate(front, x), y
+        x, y = samples = samples.to(device_of(layer)).complete()
+        data = replace(samples, x=evaluate(front, x))
         ridges = {name: ridge.to(y.device) for name, ridge in history.choices.items()}
         fit = ConsequentFit(layer, data, None, ridges["linear_ridge"])
         if self.weighted:
@@ -174,8 +175,8 @@ class _Alternation(Procedure):
         return number >= first and number.bit_count() == 1 and number.bit_length() % 2 == 1
 
     def _fit(self, linear_ridge: Tensor | None) -> ConsequentFit:
-        def encoded(samples: Samples) -> Any:
-            return evaluate(self.front, samples.x, 2**20), samples.y
+        def encoded(samples: Samples) -> Samples:
+            return replace(samples, x=evaluate(self.front, samples.x, 2**20))
 
         validation = self.validation
         is_needed = linear_ridge is None or not self.front_learns
@@ -186,7 +187,7 @@ class _Alternation(Procedure):
         """Take a new solver, and cut the rows and their weights into batches for the gradient."""
         self.fit, rows, (x, y) = fit, fit.linear.train, self.train
         if not len(self.front) and y.dtype == rows.x.dtype:  # the layer reads rows last, too
-            self.train = Samples(x := rows.x.mT, y)
+            self.train = replace(self.train, x=(x := rows.x.mT))
         layer, own = self.layer, self.ranks.share(self.train.rows)
         size = 4 * rows_per_chunk(
             y, layer.antecedent.scratch * (layer.stack_size or 1) + layer.in_features
@@ -196,13 +197,13 @@ class _Alternation(Procedure):
         plain = scales[..., None, None]
         weighted, plain = (
             roots.mT.to(y.dtype).expand(*y.shape[:-1], 1)[..., own, :].split(size, -2)
-            for roots in (rows.scaled(plain), rows.masked(plain))
+            for roots in (rows.scaled(plain), plain * rows.roots())
         )
         batches = Samples(x, y.nan_to_num() if y.ndim == 3 else y).take(own).batches(size)
         self.batches = list(zip(batches, weighted, plain, strict=True))
 
     def _backward(self) -> Any:
-        """Fill the gradients, and note the unweighted error, which compares with validation's."""
+        """Fill the gradients, and note the error as validation measures it."""
         total: Any = None
         error: Any = None
         for batch, weighted, plain in self.batches:

@@ -63,6 +63,7 @@ class Population(Learner):
     polish: int = 0
     constants: Mapping[str, float] | None = None
     trains_front: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int
@@ -189,7 +190,7 @@ class _Search(Procedure):
     def _costs(self, points: Tensor) -> Tensor:
         chunks = points.tensor_split(-(-len(points) // self.chunk))
         outputs = (self.outputs(self._decode(chunk)) for chunk in chunks)
-        return torch.cat([self.loss(output, self.train.y) for output in outputs])
+        return torch.cat([self.train.loss(self.loss, output) for output in outputs])
 
     def _decode(self, points: Tensor) -> dict[str, Tensor]:
         values = self.center + self.reach * points.to(self.center.dtype)

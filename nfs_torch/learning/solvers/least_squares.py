@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.antecedents.focus import Focus
@@ -21,11 +22,11 @@ _VARIANCE_FLOOR = 0.1  # of the mean squared error; keeps a row that happens to 
 _VARIANCE_RIDGE = 1e-2  # per row
 _KEPT_PAIRS = {True: 2**23, False: 2**29}  # numbers for one model, on a CPU and elsewhere
 
-Data = tuple[Tensor, Tensor]
+Data = tuple[Tensor, Tensor] | Samples
 """Inputs ``(rows, inputs)`` and targets ``(rows, outputs)``, perhaps after a stack's axis."""
 
 Scales = tuple[Tensor, Tensor | None]
-"""The roots of the training and the held-out rows' weights, each ``(*, 1, rows)``."""
+"""The roots of further weights for the training and the held-out rows, each ``(*, 1, rows)``."""
 
 
 class Rows(NamedTuple):
@@ -37,6 +38,7 @@ class Rows(NamedTuple):
         scales: The roots of the rows' weights, ``(*, 1, rows)``, or ``None`` for equal ones.
         known: Which rows are not masked, ``(*, 1, rows)``, or ``None`` for all.
         count: How many those are.
+        weight: The samples' own weights, ``(*, 1, rows)``, which ``scales`` include, or ``None``.
     """
 
     x: Tensor
@@ -44,16 +46,27 @@ class Rows(NamedTuple):
     scales: Tensor | None
     known: Tensor | None
     count: Any
+    weight: Tensor | None = None
 
     @classmethod
     def of(cls, data: Data, scales: Tensor | None) -> "Rows":
         """The rows of inputs and targets. In a stack, the complete ones must come first."""
         x, y = (part.detach().double().mT.contiguous() for part in data)
-        if y.ndim == 2:
-            return cls(x, y, scales, None, y.shape[-1])
-        known = ~y.isnan().any(-2, keepdim=True)
+        weight = getattr(data, "weight", None)
+        known = None if y.ndim == 2 else ~y.isnan().any(-2, keepdim=True)
+        if weight is not None:
+            weight = weight.double().unsqueeze(-2) * (1 if known is None else known)
+            scales = weight.sqrt() * (1 if scales is None else scales)
+        if known is None:
+            return cls(x, y, scales, None, y.shape[-1], weight)
         scales = known.double() if scales is None else scales
-        return cls(x, y.where(known, 0.0), scales, known, known.sum((-2, -1)))
+        return cls(x, y.where(known, 0.0), scales, known, known.sum((-2, -1)), weight)
+
+    def roots(self) -> Any:
+        """The roots of the samples' own weights, which are 0 in the masked rows."""
+        if self.weight is not None:
+            return self.weight.sqrt()
+        return 1 if self.known is None else self.known
 
     def scaled(self, values: Tensor) -> Tensor:
         """Values ``(*, K, rows)`` times the roots of their rows' weights."""
@@ -64,7 +77,10 @@ class Rows(NamedTuple):
         return values if self.known is None else values.where(self.known, fill)
 
     def mean(self, values: Tensor) -> Tensor:
-        """The unweighted mean ``(*, K, 1)`` over the rows."""
+        """The mean ``(*, K, 1)`` over the rows, under the samples' own weights."""
+        if self.weight is not None:
+            total = (self.masked(values) * self.weight).sum(-1, keepdim=True)
+            return total / self.weight.sum(-1, keepdim=True)
         total = self.masked(values).sum(-1, keepdim=True)
         return total / (self.count if self.known is None else self.count[..., None, None])
 
@@ -102,7 +118,7 @@ class LinearFit:
         validation: Held-out rows, which only help to choose the ridge.
         ridge: The ridge per row, or ``None`` to choose it.
         slopes: Whether to fit slopes, or the mean alone.
-        scales: Weights for the rows, or ``None`` for equal ones.
+        scales: Weights for the rows, on top of any that the samples have.
 
     Attributes:
         coefficients: The slopes and then the intercept in the data's units, ``(terms, outputs)``.
@@ -122,12 +138,12 @@ class LinearFit:
         slopes: bool = True,
         scales: Scales | None = None,
     ) -> None:
-        if not train[1].shape[-2]:
-            raise ValueError("least squares found no row with all of its targets")
         self.train = rows = Rows.of(train, scales and scales[0])
-        self.held_out = None
-        if validation and validation[1].shape[-2]:
-            self.held_out = Rows.of(validation, scales and scales[1])
+        if not rows.y.shape[-1]:
+            raise ValueError("least squares found no row with all of its targets")
+        self.held_out = Rows.of(validation, scales and scales[1]) if validation else None
+        if self.held_out and not self.held_out.y.shape[-1]:
+            self.held_out = None
         self._width = rows.x.shape[-2] if slopes else 0
         mean, deviation = rows.moments(rows.x) if slopes else (rows.y[..., :0, 0],) * 2
         # Maps [x, 1] to the standardised terms, so coefficients are easily mapped back.
@@ -202,7 +218,7 @@ class ConsequentFit:
         train: The rows to fit, as ``Samples.complete`` gives them.
         validation: Held-out rows, likewise. They only help to choose the ridges.
         linear_ridge: The global model's ridge per row, or ``None`` to choose it.
-        scales: Weights for the rows, or ``None`` for equal ones.
+        scales: Weights for the rows, on top of any that the samples have.
     """
 
     def __init__(
@@ -213,7 +229,8 @@ class ConsequentFit:
         linear_ridge: Tensor | None = None,
         scales: Scales | None = None,
     ) -> None:
-        if train[1].shape[-1] != layer.out_features:
+        _, targets = train
+        if targets.shape[-1] != layer.out_features:
             raise ValueError(f"the targets must match the layer's {layer.out_features} outputs")
         self.layer = layer
         self.linear = linear = LinearFit(train, validation, linear_ridge, layer.order == 1, scales)
@@ -231,15 +248,25 @@ class ConsequentFit:
         is_small = count * count * length <= 2 * _KEPT_PAIRS[self._terms.is_cpu]
         self._term_pairs = cache(partial(pairs, self._terms)) if is_small else None
 
+    @cached_property
+    def _plain_terms(self) -> Tensor:
+        """The terms before the samples' own weights scale them."""
+        rows = self.linear.train
+        is_plain = rows.weight is None
+        return self._terms if is_plain else rows.masked(self.linear.terms(rows.x, self._basis))
+
     def variance_scales(self) -> Scales:
         """Weights inverse to the error variance, which a smooth function of the inputs estimates.
 
-        The logarithm of this unweighted fit's linear errors is regressed on its compressed terms.
+        The logarithm of the linear errors of this fit, which has no ``scales``, is regressed on its
+        compressed terms.
         """
         linear, rows = self.linear, self.linear.train
         squares = linear.residual.square().sum(-2, keepdim=True)
+        if rows.weight is not None:
+            squares = squares / rows.weight.clamp_min(1e-300)
         logs = (squares + _VARIANCE_FLOOR * rows.mean(squares) + 1e-30).log()
-        terms, centered = self._terms.asinh(), rows.masked(logs - rows.mean(logs))
+        terms, centered = self._plain_terms.asinh(), rows.masked(logs - rows.mean(logs))
         equations = normal_equations(lambda at: [terms[..., at]], centered, rows.count)
         slopes = equations.solve(logs.new_full((), _VARIANCE_RIDGE)).mT
         level = rows.mean((-slopes @ terms).exp())
@@ -270,7 +297,7 @@ class ConsequentFit:
     def fitted(self, strengths: Factors, ridge: Tensor) -> Tensor:
         """The output ``(*, rows, outputs)`` that solving would give under other strengths.
 
-        The rows must have equal weights.
+        The fit must have no ``scales``.
         """
         linear, dtype = self.linear, strengths[0].dtype
         factors = [*strengths, self._terms.to(dtype)]
@@ -279,7 +306,7 @@ class ConsequentFit:
         )
         table = equations.solve(ridge).unflatten(-2, (self.layer.n_rules, -1))
         blended = (table.flatten(-2).mT @ kronecker(strengths)).unflatten(-2, table.shape[-2:])
-        departure = (blended * factors[-1].unsqueeze(-2)).sum(-3)
+        departure = (blended * self._plain_terms.to(dtype).unsqueeze(-2)).sum(-3)
         return (departure + linear.terms(linear.train.x, linear.coefficients.mT)).mT
 
     def _design(self, rows: Tensor | slice) -> Factors:

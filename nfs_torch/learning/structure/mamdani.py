@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from nfs_torch.checks import choose, require_counts
+from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK, Mamdani, RuleTable
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
 from nfs_torch.learning.solvers.least_squares import ConsequentFit, LinearFit
@@ -30,6 +31,7 @@ def mamdani_from_data(
     membership: Shapes = "triangular",
     tnorm: str = "product",
     max_rules: int | None = None,
+    weight: Tensor | None = None,
     **options: Any,
 ) -> Mamdani:
     """A Mamdani layer whose sets and rules suit the rows.
@@ -46,6 +48,7 @@ def mamdani_from_data(
         membership: The family of the input sets, or one for each input.
         tnorm: The AND operator.
         max_rules: Keep at most this many rules: those that match the most rows.
+        weight: How much each row counts in ``"least_squares"``.
         **options: Other arguments of :class:`~nfs_torch.Mamdani`.
 
     Example:
@@ -68,7 +71,7 @@ def mamdani_from_data(
     partition = Partition(sets, [int(count) for count in counts], outputs, max_rules)
     if rules == "least_squares":
         table = partition.candidates(x, y, tnorm)
-        constants = best_constants(table, x, y)
+        constants = best_constants(table, x, y, weight)
         if options.get("defuzzifier") == "center_average":  # which ignores the sets' areas
             centers = torch.stack([rule_sets.dense(each, output_sets) for each in constants.mT])
             outputs, ranges = rule_sets.output_sets(centers, shape)
@@ -86,16 +89,17 @@ def mamdani_from_data(
 
 
 @torch.no_grad()
-def best_constants(table: RuleTable, x: Tensor, y: Tensor) -> Tensor:
+def best_constants(table: RuleTable, x: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
     """The least-squares output of each rule, ``(rules, outputs)``, within the targets' range.
 
     The ridge shrinks it toward what a linear model predicts at the rule's center, so a rule that
     the data hardly reach still says something sensible.
     """
     centers = table.sets.extent()[0][table.terms - 2].double()
-    line, (low, high) = LinearFit((x, y)).coefficients, y.aminmax(dim=0)
+    line, (low, high) = LinearFit(Samples(x, y, weight)).coefficients, y.aminmax(dim=0)
     prior = (centers @ line[:-1] + line[-1]).to(y).clamp(low, high)
     layer = TSK(x.shape[1], y.shape[1], order=0, antecedent=table)
     constants = layer.consequent.coefficients.copy_(prior.unsqueeze(-1))
-    ConsequentFit(layer, (x, y - layer(x))).solve(torch.tensor(_RIDGE).to(x.device, torch.float64))
+    rest = Samples(x, y - layer(x), weight)
+    ConsequentFit(layer, rest).solve(torch.tensor(_RIDGE).to(x.device, torch.float64))
     return (prior + constants.squeeze(-1)).clamp(low, high)
