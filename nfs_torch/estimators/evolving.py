@@ -37,7 +37,7 @@ class EvolvingRegressor(Regressor):
     _family: ClassVar[type[EvolvingRules]]
     _auto_inputs: ClassVar[tuple[int, int]]  # for a table, and for a series
 
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None, **schedule: Any) -> Self:  # type: ignore[override]
         """Forget everything and learn these rows, which also fix the scales."""
         weight = schedule.pop("sample_weight", None)  # which is refused, and so not advertised
         return self._begin(*self._fitting_data(X, y, X_val, y_val, weight), **schedule)

@@ -87,8 +87,12 @@ class FuzzyEstimator(TrainedEstimator):
     def _view(self, problem: Problem, automatic: int) -> View:
         """The inputs of the IF parts, of which ``max_inputs="auto"`` allows that many."""
         most: Any = automatic if self.max_inputs == "auto" else self.max_inputs
-        key = View, repr(most), self.warp
-        return problem.cached(key, lambda: View.fit(*problem.rows(problem.train), most, self.warp))
+
+        def fit() -> View:
+            x, y = problem.rows(problem.train)
+            return View.fit(x, y, most, self.warp)
+
+        return problem.cached((View, repr(most), self.warp), fit)
 
     def _fallback(self) -> Any:
         """The layer's ``fallback``, on the scale of the standardised targets."""

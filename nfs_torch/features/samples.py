@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 import torch
 from torch import Tensor
@@ -51,6 +51,7 @@ class Windows:
 Inputs = Tensor | Windows
 
 
+@final
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Inputs and their targets ``(rows, outputs)``, in which NaN marks a missing target.

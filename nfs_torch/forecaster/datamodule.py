@@ -55,7 +55,7 @@ class ForecastDataModule(SamplesDataModule):
             core = UserModule(core.float())
             core.check_saving(self.train.x[:8])
         predictor = self._case.predictor(core, self.forecaster.interval, 0.0)
-        predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[arg-type]
+        predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[call-arg]
         names = [self._case.features.tables[0].name]
         models = SeriesModels([predictor], names, self.forecaster.reading, ready.notes)
         return Forecaster.of(models.eval())

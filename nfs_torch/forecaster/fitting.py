@@ -142,7 +142,7 @@ def _finish(
         (predictor,), (case,) = predictors, cases
         predictor.device = stack.fits[0].schedule.device
         ready = case.ready
-        predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[arg-type]
+        predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[call-arg]
         if scored:
             features = case.features
             issued = list(map(predictor.issue, features.tables, features.issue_times(case.reads)))

@@ -1,7 +1,7 @@
 """Steps that look at one row at a time: scaling, calendar terms and jitter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
