@@ -1,7 +1,7 @@
 """Steps that look at one row at a time: scaling, calendar terms and jitter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -105,4 +105,4 @@ class Jitter(Step):
         offsets = len(series) * torch.arange(self.copies + 1).unsqueeze(-1)
         ends, starts = ((steps + offsets).flatten() for steps in (x.ends, x.starts))
         windows = Windows(torch.cat([series, *copies]), ends, x.length, starts)
-        return Samples(windows, train.y.repeat(self.copies + 1, 1))
+        return replace(train.take(torch.arange(train.rows).repeat(self.copies + 1)), x=windows)
