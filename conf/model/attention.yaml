@@ -1,7 +1,7 @@
 # @package _global_
-# Causal self-attention over the look-back window.
+# Causal self-attention that runs once over the record.
 defaults:
-  - override /learner: network
+  - override /learner: sequence
 model:
   _target_: nfs_torch.NetworkRegressor
   layers:

@@ -1,7 +1,7 @@
 # @package _global_
 # Dilated causal convolutions, deep enough to see the whole window.
 defaults:
-  - override /learner: network
+  - override /learner: sequence
 model:
   _target_: nfs_torch.NetworkRegressor
   layers:

@@ -1,13 +1,13 @@
 # @package _global_
-# An LSTM over the look-back window.
+# An LSTM that runs once over the record.
 defaults:
-  - override /learner: network
+  - override /learner: sequence
 model:
   _target_: nfs_torch.NetworkRegressor
   layers:
-    lstm: { hidden: 64, layers: 1, dropout: 0.1 }
+    lstm: { hidden: 64, layers: 1, dropout: 0.3 }
     linear: {}
 search:
-  - { model.layers.lstm.hidden: 32, learner.lr: 0.01 }
-  - { model.layers.lstm.dropout: 0.4 }
-  - { model.window: 90 }
+  - { model.layers.lstm.hidden: 32 }
+  - { model.layers.lstm.dropout: 0.1 }
+  - { learner.lr: 0.005 }

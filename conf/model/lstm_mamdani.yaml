@@ -1,11 +1,11 @@
 # @package _global_
 # An LSTM whose state feeds a Mamdani head.
 defaults:
-  - override /learner: network
+  - override /learner: sequence
 model:
   _target_: nfs_torch.NetworkRegressor
   layers:
-    lstm: { hidden: 64, layers: 1, dropout: 0.1 }
+    lstm: { hidden: 64, layers: 1, dropout: 0.3 }
     linear: { out_features: 2 }
     mamdani:
       n_sets: 5

@@ -2,19 +2,20 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import nn
 
-from nfs_torch.baselines import Attention, CausalCNN, Recurrent
+from nfs_torch.baselines import Attention, Average, CausalCNN, Recurrent
 from nfs_torch.checks import choose, require_counts, require_limit
 from nfs_torch.estimators.base import settings
-from nfs_torch.estimators.problem import Problem
+from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
-from nfs_torch.learning import Learner, learner_named
+from nfs_torch.learning import Learner, Schedule, learner_named
 from nfs_torch.registry import PARTS
 
 ENCODERS: dict[str, Callable[..., nn.Module]] = {
@@ -37,9 +38,12 @@ class NetworkRegressor(WithHead, TrainedEstimator):
             ``mlp``, ``tsk``, ``anfis`` or ``mamdani``. Add a digit to use a kind twice. Each layer
             gets its ``in_features``, and the last its ``out_features``, by itself. The default is
             one ``mlp``.
-        window: How many steps an encoder sees in a :class:`~nfs_torch.Forecaster`. ``None`` means
-            30 when forecasting and 365 when simulating.
-        learner: A learner, or its name. ``None`` is Adam at 0.003 with the gradient clipped to 1.
+        window: In a :class:`~nfs_torch.Forecaster`, an encoder runs once over the whole record.
+            This is its warm-up in training, and how far back ``cnn`` and ``attention`` see.
+            ``None`` means 30 when forecasting and 365 when simulating.
+        learner: A learner, or its name. ``None`` is ``"sequence"`` with an encoder, and otherwise
+            ``"network"``.
+        ensemble: How many networks to train from different seeds. Their outputs are averaged.
 
     The other settings are those of the fuzzy estimators.
 
@@ -56,6 +60,7 @@ class NetworkRegressor(WithHead, TrainedEstimator):
     layers: Mapping[str, Mapping[str, Any] | None] | None = field(default=None, kw_only=False)
     window: int | None = None
     roots: bool = False
+    ensemble: int = 1
     learner: Any = None
     max_epochs: int = 200
     patience: int = 20
@@ -74,7 +79,20 @@ class NetworkRegressor(WithHead, TrainedEstimator):
         return steps
 
     def _learner(self) -> Learner:
-        return learner_named("network") if self.learner is None else super()._learner()
+        if self.learner is not None:
+            return super()._learner()
+        return learner_named("sequence" if self.look_back(False) else "network")
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        require_counts(ensemble=self.ensemble)
+        fit_one = super()._fit_core
+        first, others = fit_one(problem, schedule), []
+        for number in range(1, self.ensemble):
+            seed = int(np.random.default_rng([schedule.seed, number]).integers(2**31))  # type: ignore[list-item]
+            path = schedule.checkpoint and f"{schedule.checkpoint}.member{number}"
+            torch.default_generator.manual_seed(seed)
+            others.append(fit_one(problem, replace(schedule, seed=seed, checkpoint=path)).core)
+        return Trained(Average([first.core, *others]), first.history) if others else first
 
     def _build(self, problem: Problem) -> nn.Module:
         layers = self.layers or {"mlp": {}}
@@ -87,6 +105,9 @@ class NetworkRegressor(WithHead, TrainedEstimator):
             arguments = {**(given or {}), "in_features": width}
             if is_last:
                 arguments["out_features"] = problem.outputs
+            if _kind(name) in ENCODERS and getattr(problem.train.x, "starts", None) is not None:
+                reach = {"reach": problem.train.x.shape[1]} if build is Attention else {}
+                arguments = {"reads_records": True, **reach} | arguments
             for argument, value in arguments.items():
                 require_limit(argument, value)
             if build is CausalCNN and arguments.get("layers") is None:  # see the whole window

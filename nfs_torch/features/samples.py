@@ -156,6 +156,11 @@ def reads_records(model: Any) -> bool:
     return any(getattr(part, "reads_records", False) for part in parts)
 
 
+def is_sequence(model: Any, x: Inputs) -> bool:
+    """Whether a model will run over the records of these inputs, instead of over each row."""
+    return isinstance(x, Windows) and x.starts is not None and reads_records(model)
+
+
 def evaluate(model: Callable[[Any], Tensor], x: Inputs, batch_size: int = 8192) -> Tensor:
     """A model's output for all rows, without a gradient and in bounded memory."""
     if isinstance(model, torch.nn.Sequential) and not len(model) and isinstance(x, Tensor):
@@ -164,8 +169,8 @@ def evaluate(model: Callable[[Any], Tensor], x: Inputs, batch_size: int = 8192) 
         # A stack's data may have the stack's axis first.
         if len(x) <= batch_size or getattr(model, "stack_size", None):
             return model(x)
-        if isinstance(x, Windows) and x.starts is not None and reads_records(model):
-            batch = x.starts // _STEPS_AT_ONCE  # which cuts no record in two
+        if is_sequence(model, x):
+            batch = x.starts // _STEPS_AT_ONCE  # type: ignore[union-attr, operator]
             rows = [(batch == number).nonzero()[:, 0] for number in batch.unique()]
             return torch.cat([model(x[own]) for own in rows], -2)[..., torch.cat(rows).argsort(), :]
         starts = range(0, len(x), batch_size)

@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from nfs_torch.devices import SMALL_WORK, at_most_threads, resolve_device
-from nfs_torch.features.samples import Samples, Windows
+from nfs_torch.features.samples import Samples, Windows, is_sequence
 from nfs_torch.learning.inputs import OnLabels, are_labels, as_samples, default_loss, gathered
 from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.model.losses import Loss, mse
@@ -131,6 +131,8 @@ class Learner:
     def device_for(self, model: nn.Module, train: Samples, name: str) -> torch.device:
         """The device on which to train, where ``name`` may be ``"auto"``."""
         steps = train.x.length if isinstance(train.x, Windows) else 1
+        if is_sequence(model, train.x):
+            steps = 2 * getattr(self, "stretches", 1)  # each with its warm-up
         return resolve_device(name, steps * self.step_work(model, train.rows))
 
     @property

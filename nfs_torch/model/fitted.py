@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nfs_torch.devices import copy_on, predicting_device
-from nfs_torch.features.samples import Inputs, Windows, evaluate, reads_records
+from nfs_torch.features.samples import Inputs, Windows, evaluate, is_sequence
 from nfs_torch.features.transforms import Transform
 from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.fuzzy.inspection import fuzzy_layers
@@ -85,7 +85,7 @@ class FittedModel(nn.Sequential):
 
     def predict_raw(self, x: Inputs, device: str = "auto") -> Tensor:
         """:meth:`raw` for all rows, without a gradient. A large job may run on a GPU."""
-        rereads = isinstance(x, Windows) and self.front is None and not reads_records(self)
+        rereads = isinstance(x, Windows) and self.front is None and not is_sequence(self, x)
         steps = x.length if rereads else 1  # type: ignore[union-attr]
         work = steps * len(x) * sum(parameter.numel() for parameter in self.core.parameters())
         place = predicting_device(device, work)

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from nfs_torch.checks import require_counts
-from nfs_torch.features.samples import Samples
+from nfs_torch.features.samples import Samples, is_sequence
 from nfs_torch.learning.draws import KEY_RANGE, random_keys
 from nfs_torch.learning.learner import Learner
+from nfs_torch.learning.learners.averaging import WeightAverage
 from nfs_torch.learning.learners.optimizers import (
     OptimizerChoice,
     Stepper,
@@ -19,6 +20,7 @@ from nfs_torch.learning.learners.optimizers import (
     per_member,
     seed_epoch,
 )
+from nfs_torch.learning.learners.stretches import stretch_batches
 from nfs_torch.learning.procedure import Procedure, Seed
 from nfs_torch.learning.ranks import RANKS
 from nfs_torch.learning.schedulers import SchedulerChoice
@@ -37,11 +39,15 @@ class Gradient(Learner):
         optimizer: The name of a class in ``torch.optim``, or a function of the parameters and
             ``lr`` that returns an optimiser.
         lr: The learning rate, or one for each model of a stack.
-        batch_size: The rows in a step, or ``None`` for all. A ``DataLoader`` has its own.
+        batch_size: The rows in a step, or ``None`` for all. A ``DataLoader`` has its own. For
+            a network that runs over records, it is the rows in each of the step's ``stretches``.
         weight_decay: Passed to the optimiser unless it is 0.
         clip: The greatest norm of a model's gradient, or ``None``.
         scheduler: Changes the learning rate after each epoch: ``"cosine"``, ``"plateau"``, or a
             function of the optimiser that returns one of torch's schedulers.
+        stretches: How many unbroken stretches of a record such a network learns from in a step.
+        averaging: Above 0, the model that is validated and kept is a moving average of the weights,
+            of which each step keeps this share.
 
     Example:
         >>> from nfs_torch import TSK
@@ -57,6 +63,8 @@ class Gradient(Learner):
     weight_decay: float = 0.0
     clip: float | None = None
     scheduler: SchedulerChoice = None
+    stretches: int = 4
+    averaging: float = 0.0
     can_keep_order: ClassVar[bool] = True
     takes_batches: ClassVar[bool] = True
     takes_weights: ClassVar[bool] = True
@@ -69,6 +77,8 @@ class Gradient(Learner):
     def start_on_batches(self, model: nn.Module) -> Procedure:
         if getattr(model, "stack_size", None):
             raise ValueError("a stack trains on whole tensors, not on a DataLoader")
+        if self.averaging:
+            raise ValueError("on a DataLoader, average with Lightning's WeightAveraging callback")
         return _Steps(self, model, may_fuse=False)  # Lightning cannot clip for a fused optimiser
 
     def adapted(self, is_series: bool, loss: str) -> Self:
@@ -84,7 +94,7 @@ class Gradient(Learner):
         return ("lr",)
 
     def shared_settings(self) -> Hashable | None:
-        stacks = can_stack(self.optimizer, self.lr) and not self.scheduler
+        stacks = can_stack(self.optimizer, self.lr) and not (self.scheduler or self.averaging)
         return repr(replace(self, lr=0)) if stacks else None
 
     def shared_layout(self, model: nn.Module, rows: int) -> Hashable:
@@ -94,6 +104,13 @@ class Gradient(Learner):
         size = rows if self.batch_size is None else self.batch_size
         require_counts(batch_size=size)
         return size
+
+
+register(
+    "sequence",
+    partial(Gradient, "adamw", 0.015, batch_size=360, weight_decay=0.05, clip=1.0, averaging=0.95),
+    kind="learner",
+)
 
 
 def shuffled(
@@ -134,8 +151,6 @@ class _Steps(Procedure):
 class _Descent(_Steps):
     """Epochs over rows that are all in memory."""
 
-    can_shrink = True
-
     def __init__(
         self, settings: Gradient, model: nn.Module, train: Samples, loss: Loss, seed: Seed
     ) -> None:
@@ -147,6 +162,18 @@ class _Descent(_Steps):
         self.number = self.seeds.new_zeros(())
         self.steps = -(-train.rows // settings._batch_rows(train.rows))
         self.is_padded = train.y.ndim == 3 and self.loss is not unmasked_mse
+        self.stretches = None
+        if is_sequence(model, train.x):
+            require_counts(stretches=settings.stretches)
+            self.stretches = settings._batch_rows(train.rows), settings.stretches
+        self.average = WeightAverage(self.parameters, settings.averaging)
+        self.can_shrink = not settings.averaging
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.average.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.average.load_state_dict(state)
 
     def keep(self, members: Tensor, train: Samples, validation: Samples) -> None:
         self.stepper.keep(members)
@@ -154,7 +181,7 @@ class _Descent(_Steps):
 
     def repeated_work(self, number: int) -> Callable[[], Tensor] | None:
         self._begin(number)
-        return self._pass if self.stepper.can_replay else None
+        return self._pass if self.stepper.can_replay and not self.average.share else None
 
     def epoch(self, number: int) -> Tensor:
         self._begin(number)
@@ -166,13 +193,19 @@ class _Descent(_Steps):
 
     def _pass(self) -> Tensor:
         losses: list[Tensor] = []
+        self.average.swap()
         for batch in self._batches():
             self.stepper.step(partial(self._backward, batch, losses))
+            self.average.update()
+        self.average.swap()
         return self.ranks.sum(torch.stack(losses).mean(0))
 
     def _batches(self) -> Iterator[Samples]:
         train, rows = self.train, self.train.rows
-        if self.steps == 1:
+        if self.stretches:
+            order = partial(shuffled, seeds=self.seeds, number=self.number)
+            yield from stretch_batches(train, *self.stretches, order)
+        elif self.steps == 1:
             yield train
         elif not self.is_padded:
             order = shuffled(rows, self.seeds, self.number)
