@@ -7,10 +7,12 @@ from nfs_torch.checks import choose
 from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.gradient import Gradient
 from nfs_torch.learning.learners.hybrid import Hybrid
+from nfs_torch.learning.learners.levenberg_marquardt import LevenbergMarquardt
 from nfs_torch.learning.learners.nefcon import Nefcon
 from nfs_torch.learning.learners.population import Population
 from nfs_torch.learning.online import RLS
 from nfs_torch.learning.procedure import History, Procedure, Schedule
+from nfs_torch.learning.solvers.objectives import Objective
 from nfs_torch.learning.structure.antecedents import cluster_rules, grid_rules
 from nfs_torch.learning.swarms import SWARMS
 from nfs_torch.registry import PARTS, register
@@ -26,6 +28,7 @@ def learner_named(name: str) -> Learner:
 
 
 __all__ = [
-    "LEARNERS", "RLS", "SWARMS", "Gradient", "History", "Hybrid", "Learner", "Nefcon", "Population",
-    "Procedure", "Schedule", "cluster_rules", "grid_rules", "learner_named",
+    "LEARNERS", "RLS", "SWARMS", "Gradient", "History", "Hybrid", "Learner", "LevenbergMarquardt",
+    "Nefcon", "Objective", "Population", "Procedure", "Schedule", "cluster_rules", "grid_rules",
+    "learner_named",
 ]  # fmt: skip
