@@ -11,7 +11,10 @@ from nfs_torch.version import __version__ as __version__
 _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
     "data": ["load_record", "read_table", "read_tables"],
-    "learning": ["RLS", "Gradient", "Hybrid", "Population", "cluster_rules", "grid_rules"],
+    "learning": [
+        "RLS", "Gradient", "Hybrid", "LevenbergMarquardt", "Population", "cluster_rules",
+        "grid_rules",
+    ],
     "learning.module": ["FitModule"],
     "learning.rule_smrgt": ["key_values", "smrgt"],
     "learning.swarms": ["Swarm"],

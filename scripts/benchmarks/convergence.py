@@ -1,7 +1,7 @@
 """How soon ``lm`` matches 500 hybrid epochs: ``python -m scripts.benchmarks.convergence [FOLDER]``.
 
-The task is Jang's on Mackey-Glass. ``FOLDER`` is a checkout of another version, such as 0.2.0, whose
-hybrid learner then sets the error and the time. Each time is a whole ``fit``, on one thread.
+The task is Jang's on Mackey-Glass. ``FOLDER`` is a checkout of another version, such as 0.2.0,
+whose hybrid learner then sets the error and the time. Each time is a whole ``fit``, on one thread.
 """
 
 import json
@@ -44,7 +44,9 @@ def measure(shape: str, learner: str, epochs: int) -> list[float]:
 def hybrid_in(folder: Path) -> dict[str, list[float]]:
     """:func:`measure` for each shape, with the hybrid learner of a checkout."""
     command = [sys.executable, "-P", __file__, "--hybrid"]
-    return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(folder)}))
+    return json.loads(
+        subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(folder)})
+    )
 
 
 def main() -> None:
@@ -58,14 +60,18 @@ def main() -> None:
     rounds: dict[str, list[Any]] = {shape: [] for shape in SHAPES}
     for _ in range(ROUNDS):
         for shape, hybrid in hybrid_in(folder).items():
-            reached = (n for n in range(1, 100) if (errors(fit(shape, "lm", n)) <= hybrid[1:]).all())
+            reached = (
+                n for n in range(1, 100) if (errors(fit(shape, "lm", n)) <= hybrid[1:]).all()
+            )
             needed[shape] = needed.get(shape) or next(reached)
             rounds[shape].append((hybrid, measure(shape, "lm", needed[shape])))
     for shape, pairs in rounds.items():
         ratio = statistics.median_low(hybrid[0] / lm[0] for hybrid, lm in pairs)
         hybrid, lm = next(pair for pair in pairs if pair[0][0] / pair[1][0] == ratio)
         text = "{:.3f} s, errors {:.5f} and {:.5f}".format
-        print(f"{shape}: hybrid {text(*hybrid)}; {needed[shape]} lm steps {text(*lm)}; {ratio:.1f}x")
+        print(
+            f"{shape}: hybrid {text(*hybrid)}; {needed[shape]} lm steps {text(*lm)}; {ratio:.1f}x"
+        )
 
 
 if __name__ == "__main__":

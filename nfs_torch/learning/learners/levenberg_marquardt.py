@@ -54,6 +54,7 @@ class LevenbergMarquardt(Learner):
     weighted: bool | None = None
     only_squared_error: ClassVar[bool] = True
     trains_front: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = True
 
     def minimize(self, objective: Objective, max_steps: int = 100) -> Tensor:
         """Minimise any sum of squares in place, with no samples, validation or Lightning.

@@ -287,12 +287,17 @@ class ConsequentFit:
             residual = few.scaled(few.y - linear.terms(few.x, linear.coefficients.mT))
             held_out = [*self.layer.strength_factors(few.x), terms], residual
         solution, ridge = linear.solve(
-            self._design, linear.residual, ridge, held_out, self._term_pairs
+            self.design, linear.residual, ridge, held_out, self._term_pairs
         )
+        self.write(solution)
+        return ridge
+
+    @torch.no_grad()
+    def write(self, solution: Tensor) -> None:
+        """Set the layer's coefficients from the rules' departures ``(*, unknowns, outputs)``."""
         local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT.flatten(-3, -2) @ self._basis
         local = local.unflatten(-2, (self.layer.n_rules, -1))
-        self.layer.consequent.coefficients.copy_(local + linear.coefficients.mT.unsqueeze(-3))
-        return ridge
+        self.layer.consequent.coefficients.copy_(local + self.linear.coefficients.mT.unsqueeze(-3))
 
     def fitted(self, strengths: Factors, ridge: Tensor) -> Tensor:
         """The output ``(*, rows, outputs)`` that solving would give under other strengths.
@@ -309,6 +314,7 @@ class ConsequentFit:
         departure = (blended * self._plain_terms.to(dtype).unsqueeze(-2)).sum(-3)
         return (departure + linear.terms(linear.train.x, linear.coefficients.mT)).mT
 
-    def _design(self, rows: Tensor | slice) -> Factors:
+    def design(self, rows: Tensor | slice) -> Factors:
+        """The factors of the design matrix on some of the training rows."""
         strengths = self.layer.strength_factors(take_rows(self.linear.train.x, rows))
         return [*strengths, take_rows(self._terms, rows)]

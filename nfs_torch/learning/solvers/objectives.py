@@ -62,18 +62,18 @@ class SquaredError:
         self.count = (train.y == train.y).sum((-2, -1)).clamp_min(1)
 
     def cost(self) -> Tensor:
-        errors = _errors(evaluate(self.model.eval(), self.train.x), self.train.y)
+        errors = _errors(evaluate(self.model.eval(), self.train.x), self.train)
         return errors.square().sum(-1) / self.count
 
     def linearize(self) -> tuple[Tensor, Tensor]:
         start = flattened(self.parameters, 1 if getattr(self.model, "stack_size", None) else 0)
         directions = torch.eye(start.shape[-1]).to(start)
         gram, gradient = start.new_zeros(*start.shape, len(directions)), torch.zeros_like(start)
-        for x, y in self.train.batches(rows_per_chunk(start, 8 * start.numel())):
+        for batch in self.train.batches(rows_per_chunk(start, 8 * start.numel())):
 
-            def residuals(values: Tensor, x: object = x, y: Tensor = y) -> Tensor:
+            def residuals(values: Tensor, batch: Samples = batch) -> Tensor:
                 named = dict(zip(self.named, unflattened(values, self.parameters), strict=True))
-                return _errors(functional_call(self.model.eval(), named, (x,)), y)
+                return _errors(functional_call(self.model.eval(), named, (batch.x,)), batch)
 
             def along(direction: Tensor) -> Tensor:
                 return jvp(residuals, (start,), (direction.expand_as(start),))[1]
@@ -84,8 +84,10 @@ class SquaredError:
         return gram / self.count[..., None, None], gradient / self.count[..., None]
 
 
-def _errors(output: Tensor, target: Tensor) -> Tensor:
-    """All the errors of each model in one row, with 0 for a missing target."""
+def _errors(output: Tensor, samples: Samples) -> Tensor:
+    """All the weighted errors of each model in one row, with 0 for a missing target."""
+    target, weight = samples.y, samples.weight
     if output.shape[-2:] != target.shape[-2:]:
         raise ValueError(f"outputs {(*output.shape,)} and targets {(*target.shape,)} must match")
-    return ((output - target.nan_to_num(0.0)) * (target == target)).flatten(-2).double()
+    errors = (output - target.nan_to_num(0.0)) * (target == target)
+    return (errors if weight is None else errors * weight.sqrt().unsqueeze(-1)).flatten(-2).double()
