@@ -94,7 +94,9 @@ def test_the_projected_equations_are_those_of_the_whole_jacobian(build, rows, ou
 
 
 @pytest.mark.parametrize("own_data", [False, True])
-@pytest.mark.parametrize("build", [lambda: TSK(2, n_rules=3), lambda: nfs.Mamdani(2, n_sets=2, points=9)])
+@pytest.mark.parametrize(
+    "build", [lambda: TSK(2, n_rules=3), lambda: nfs.Mamdani(2, n_sets=2, points=9)]
+)
 def test_each_member_of_a_stack_equals_its_lone_fit(build, own_data):
     x, y = map(torch.stack, zip(*(surface(seed=k * own_data) for k in range(3)), strict=True))
     y[1, :9] = torch.nan if own_data else y[1, :9]
