@@ -20,7 +20,7 @@ import nfs_torch as nfs
 from scripts.benchmarks.timing import side_by_side
 from scripts.benchmarks.workloads import mackey_glass
 
-SHAPES, HYBRID_EPOCHS, ROUNDS = ("bell", "gaussian"), 500, 3
+SHAPES, HYBRID_EPOCHS, MOST_STEPS, ROUNDS = ("bell", "gaussian"), 500, 16, 3
 X, Y = mackey_glass(1000).x, mackey_glass(1000).y
 
 
@@ -39,6 +39,12 @@ def measure(shape: str, learner: str, epochs: int) -> list[float]:
     """The CPU seconds of a fit, and its two errors."""
     call = partial(fit, shape, learner, epochs)
     return [side_by_side({learner: call}, rounds=1)[learner], *errors(call())]
+
+
+def steps_to_reach(shape: str, goal: list[float]) -> int:
+    """The fewest ``lm`` steps that reach both errors, or the most that are tried."""
+    reached = (n for n in range(1, MOST_STEPS) if (errors(fit(shape, "lm", n)) <= goal).all())
+    return next(reached, MOST_STEPS)
 
 
 def hybrid_in(folder: Path) -> dict[str, list[float]]:
@@ -60,10 +66,7 @@ def main() -> None:
     rounds: dict[str, list[Any]] = {shape: [] for shape in SHAPES}
     for _ in range(ROUNDS):
         for shape, hybrid in hybrid_in(folder).items():
-            reached = (
-                n for n in range(1, 100) if (errors(fit(shape, "lm", n)) <= hybrid[1:]).all()
-            )
-            needed[shape] = needed.get(shape) or next(reached)
+            needed[shape] = needed.get(shape) or steps_to_reach(shape, hybrid[1:])
             rounds[shape].append((hybrid, measure(shape, "lm", needed[shape])))
     for shape, pairs in rounds.items():
         ratio = statistics.median_low(hybrid[0] / lm[0] for hybrid, lm in pairs)
