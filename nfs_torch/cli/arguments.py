@@ -139,6 +139,8 @@ def _export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--only", "--gauges", metavar="SERIES", help="whose model, if each series has one"
     )
+    text = "whose model, if each lead time has one"
+    parser.add_argument("--lead", type=int, metavar="N", help=text)
 
 
 def _update(parser: argparse.ArgumentParser) -> None:

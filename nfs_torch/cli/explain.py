@@ -30,6 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     """Print the rules and those behind one forecast, and write the page and the contributions."""
     path = Path(arguments.run).expanduser()
     forecaster, config = Forecaster.load(path), path / "config.yaml"
+    if (first := forecaster.models_.predictors[0]).reads == "leads":
+        forecaster = forecaster.for_lead(arguments.lead or first.recipe.leads[0])
     as_fuzzy_model(forecaster.models_.predictors[0])  # a model without rules is refused at once
     untrained, is_regional = None, False
     if arguments.data or not config.is_file():

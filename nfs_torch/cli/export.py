@@ -26,6 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
     if out and ending != kind:
         raise ValueError(f"--out must end in .{kind}")
     predictor = build(parse_system(path)) if holds_rules(path) else _predictor(path, arguments.only)
+    if arguments.lead is not None and not holds_rules(path):
+        predictor = predictor.for_lead(arguments.lead)
     parts = as_fuzzy_model(predictor)
     out = out or (path if path.is_dir() else path.parent) / f"model.{kind}"
     if kind != "onnx" and out.exists():  # people edit these

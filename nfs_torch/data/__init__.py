@@ -4,6 +4,7 @@ from nfs_torch.data.options import ReadOptions
 from nfs_torch.data.read import as_table, as_tables, read_table, read_tables
 from nfs_torch.data.records import RECORDS, load_record
 from nfs_torch.data.table import Table, find_column
+from nfs_torch.data.weather import read_weather
 from nfs_torch.data.write import write_csv
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "load_record",
     "read_table",
     "read_tables",
+    "read_weather",
     "write_csv",
 ]

@@ -40,6 +40,15 @@ def show(time: object) -> str:
     return str(time).removesuffix(" 00:00:00")
 
 
+def in_zone_of(times: pd.DatetimeIndex, record: pd.DatetimeIndex, step: str) -> pd.DatetimeIndex:
+    """New times in a record's time zone."""
+    if record.tz is None and length(parse_step(step, "step")) >= pd.Timedelta(days=1):
+        times = times.tz_localize(None)  # as the reader does to days once their offsets vary
+    if (times.tz is None) != (record.tz is None):
+        raise ValueError("the new times and the record's must both have a time zone, or neither")
+    return times if record.tz is None else times.tz_convert(record.tz)
+
+
 def in_order(
     frame: pd.DataFrame, times: pd.Series, options: ReadOptions, notes: list[str], unordered: bool
 ) -> pd.DataFrame:

@@ -76,7 +76,8 @@ class Plan:
             raise ValueError(f"this needs some inputs besides {self.target!r}")
 
         attributes, fills = _telling_attributes(tables, notes)
-        zone, ahead = getattr(first.frame.index, "tz", None), leads[0] if self.known_weather else 0
+        zone = getattr(first.frame.index, "tz", None)
+        ahead = leads[-1] if self.known_weather else 0
         recipe = Recipe(
             self.target,
             leads,
@@ -130,14 +131,7 @@ class Plan:
 
     def _leads(self) -> list[int]:
         leads = _offsets(self.horizon, "horizon", start=1)
-        if self.plain or (self.simulating and self.known_weather):
-            return [0]
-        if self.known_weather and len(leads) > 1:
-            raise ValueError(
-                "with known_weather, the shorter lead times would see weather after their target; "
-                f"train one model for each, as with horizon=[{leads[-1]}]"
-            )
-        return leads
+        return [0] if self.plain or (self.simulating and self.known_weather) else leads
 
     def _names(self, table: Table) -> list[str]:
         asked = [self.inputs] if isinstance(self.inputs, str) else self.inputs
@@ -199,7 +193,7 @@ def fit_steps(
 ) -> tuple[Seen, list[Step]]:
     """Fit each step to what the one before gives. Returns the outcome and the fitted steps."""
     sources = [recipe.sources(table) for table in tables]
-    lead, known = recipe.leads[0], [all_known(source) for source in sources]
+    lead, known = recipe.ahead or recipe.leads[0], [all_known(source) for source in sources]
     seen = Seen(
         [recipe.filled(s, table.frame.index) for s, table in zip(sources, tables, strict=True)],
         [k & rows & shifted(rows, lead, False) for k, rows in zip(known, training, strict=True)],

@@ -1,7 +1,7 @@
 """From tables to windows and targets, by a recipe that is fixed on the training period."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -56,6 +56,14 @@ class IssueTimes(NamedTuple):
         names = "rows", "outside", "whole", "estimated", "signed"
         return self._replace(**{name: getattr(self, name)[kept] for name in names})
 
+    def beside(self, others: Sequence["IssueTimes"]) -> "IssueTimes":
+        """These issue times, with the series of some others side by side as their series."""
+        first_seen = {
+            row: np.concatenate([own.first_seen.get(row, own.series[row]) for own in others])
+            for row in sorted({row for own in others for row in own.first_seen})
+        }
+        return self._replace(series=np.hstack([o.series for o in others]), first_seen=first_seen)
+
 
 @register
 @dataclass(frozen=True)
@@ -72,6 +80,7 @@ class Recipe:
         leads: The lead times, in steps.
         lags: For each input column, how many steps back from its latest known value.
         ahead: How many steps after the issue time the inputs other than the target are known.
+            With known weather it is the longest lead time; see :attr:`sees_past_a_target`.
         means: The training mean of each input column.
         step: The time step.
         units: The unit of each column that states one.
@@ -137,6 +146,19 @@ class Recipe:
     def longest_lag(self) -> int:
         """The furthest that an input is taken from the past."""
         return max(map(max, self.lags.values()))
+
+    @property
+    def sees_past_a_target(self) -> bool:
+        """Whether the weather is known beyond the target time of the shorter leads.
+
+        A model then has to keep that weather from them, or read ``"leads"``: the columns of
+        :meth:`for_lead` for every lead time, side by side.
+        """
+        return self.ahead > self.leads[0]
+
+    def for_lead(self, lead: int) -> "Recipe":
+        """The recipe of one lead time, whose known weather ends at its own target time."""
+        return replace(self, leads=[lead], ahead=min(lead, self.ahead))
 
     def front(self, memory: Sequence[float]) -> Lagged:
         """The module that flattens windows, with a store of each input for each time constant."""
@@ -211,6 +233,9 @@ class Recipe:
 
     def issue_times(self, table: Table, reads: str = "inputs") -> IssueTimes:
         """Find a table's issue times, and the series for a model that ``reads`` those columns."""
+        if reads == "leads":
+            each = [self.for_lead(lead).issue_times(table) for lead in self.leads]
+            return self.issue_times(table).beside(each)
         columns = self._screened_sources(table)
         sources = {name: column.values for name, column in columns.items()}
         raw = self.filled(sources, table.frame.index)
@@ -253,14 +278,16 @@ class Recipe:
 
     def windows(self, issues: Sequence[IssueTimes], length: int, reads: str = "inputs") -> Windows:
         """The windows of several series, each of which starts from the training means."""
-        start = np.array([self.statistics["mean"]])
-        if reads != "inputs":
+        copies = {"inputs": 1, "leads": len(self.leads)}.get(reads, 0)
+        start = np.array([self.statistics["mean"] * copies])
+        is_fixed = np.tile(np.arange(len(self.columns)) >= len(self.features), copies)
+        if not copies:
             start = self._alone(pd.DataFrame(self.means, pd.DatetimeIndex(["2001"])), reads)
         pieces, ends, starts, offset = [], [], [], 0
         for part in issues:
             before = np.repeat(start, length - 1, 0)
-            if reads == "inputs":  # attributes have no gaps to fill
-                before[:, len(self.features) :] = part.series[0, len(self.features) :]
+            if copies:  # attributes have no gaps to fill
+                before[:, is_fixed] = part.series[0, is_fixed]
             pieces += [before, part.series]
             ends.append(part.rows + offset + length - 1)
             starts.append(np.full(len(part.rows), offset))
@@ -305,7 +332,10 @@ class Recipe:
         needed, columns = set(self.needed), {}
         for name in self.lags:
             if name in needed or self._holds(table, self.categories.get(name, [name])[0]):
-                parts = zip(self.screened(table, name), (np.nan, False, False), strict=True)
+                column = self.screened(table, name)
+                if self.sees_past_a_target and name != self.target:
+                    column = column.unconfirmed()  # what confirms it may lie past a target time
+                parts = zip(column, (np.nan, False, False), strict=True)
                 columns[name] = Screened(*(shifted(x, self._shift(name), gap) for x, gap in parts))
             else:
                 columns[name] = Screened.untouched(np.full(len(table.frame), self.means[name]))

@@ -40,6 +40,11 @@ class Screened(NamedTuple):
         """A column in which nothing is in doubt."""
         return cls(values, np.zeros(len(values), bool), np.zeros(len(values), bool))
 
+    def unconfirmed(self) -> "Screened":
+        """The column with each reading in doubt set aside, whatever the next reading says."""
+        aside = self.aside | self.late
+        return Screened(np.where(aside, np.nan, self.values), aside, np.zeros_like(aside))
+
 
 @register
 @dataclass(frozen=True)

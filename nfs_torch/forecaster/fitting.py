@@ -121,6 +121,7 @@ class Workspace:
                 self._features[key] = error
         if isinstance(features := self._features[key], Exception):
             raise features
+        model = features.estimator_for(model)
         schedule, case = model._schedule(**member.options), features.problem(model)
         recipe = case.ready.recipe
         kind = len(member.tables), not recipe.transform, not case.ready.thresholds

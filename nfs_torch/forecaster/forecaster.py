@@ -18,9 +18,12 @@ from nfs_torch.data import Table, as_tables, read_tables
 from nfs_torch.data.later import read_later
 from nfs_torch.features.splits import SPLITS, UNUSED
 from nfs_torch.fingerprint import fingerprint
+from nfs_torch.forecaster.filling import filled_record
 from nfs_torch.forecaster.predictor import Issued, Predictor, SeriesModels
+from nfs_torch.forecaster.reporting import as_levels
 from nfs_torch.forecaster.scoring import score_table
 from nfs_torch.forecaster.settings import Settings
+from nfs_torch.forecaster.weather import issue_all
 from nfs_torch.fuzzy.inspection import NoRuleFiredWarning, fuzzy_layers
 from nfs_torch.model.file import read_model, save_model
 from nfs_torch.model.fitted import FittedModel
@@ -74,7 +77,8 @@ class Forecaster(Settings):
         horizon: The longest lead time, meaning all up to it, or a list of lead times.
         mode: ``"forecast"`` uses the target's own past; ``"simulation"`` never does.
         known_weather: Whether the other inputs count as known up to the target time. By default
-            they do only in a simulation, whose lead time is then 0.
+            they do only in a simulation, whose lead time is then 0. No lead time sees weather
+            after its own target time, so most models are then fitted once for each.
         memory: The starting time constants, in steps, of a leaky store of each input. By default
             there are none when forecasting, and 3, 12 and 50 when simulating.
         features: Steps that turn the inputs into features: one of :mod:`nfs_torch.features.steps`,
@@ -160,19 +164,32 @@ class Forecaster(Settings):
                 forecaster._adopt(tables, [found[label] for label in labels])
         return errors
 
-    def predict(self, data: Data) -> pd.DataFrame:
+    def predict(
+        self, data: Data, *, weather: Any = None, archive: Any = None, threshold: Any = ()
+    ) -> pd.DataFrame:
         """Forecast from every time at which the data hold the lags, the last included.
 
         A lag that is blank for up to three steps, or was set aside, is estimated and flagged.
 
+        Args:
+            data: The record.
+            weather: Weather forecasts, as :func:`~nfs_torch.data.read_weather` takes them. The
+                forecasts are then issued only where those begin, with their members pooled.
+            archive: Past weather forecasts, on which the intervals are then calibrated.
+            threshold: A level, or several. Each adds a column such as ``flood_probability_150``.
+
         Returns:
             The columns ``series``, ``issue_time``, ``time``, ``lead``, ``observed`` (NaN where
             unknown), ``simulated``, ``lower``, ``upper``, ``flood_probability`` and ``flag``.
-            A plain table has no ``issue_time``, ``lead`` or ``flood_probability``.
+            A plain table has no ``issue_time``, ``lead`` or ``flood_probability``. With
+            ``weather``, ``attrs["notes"]`` says what was assumed about it or left out.
         """
-        frames = [predictor.frame(issued) for predictor, issued in self._issue(data)]
+        each, levels = self._issue(data, weather, archive), as_levels(threshold)
+        frames = [predictor.frame(issued, levels) for predictor, issued in each]
         unwanted = ["split"] + ["lead"] * self.models_.predictors[0].recipe.plain
         frame = pd.concat(frames, ignore_index=True).drop(columns=unwanted)
+        if weather is not None:
+            frame.attrs["notes"] = _by_series({one.table.name: one.table.notes for _, one in each})
         fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.models_))
         if fixed and (count := int((frame["flag"] == "no rule fired").sum())):
             message = f"no rule fires for {count} of {len(frame)} forecasts; they get the fallback"
@@ -184,9 +201,22 @@ class Forecaster(Settings):
         each = self._issue(data)
         return _observed_forecasts(each), _scores(each)
 
-    def score(self, data: Data) -> pd.DataFrame:
-        """A row of scores for each series, split and lead time."""
-        return _scores(self._issue(data))
+    def score(self, data: Data, *, weather: Any = None, archive: Any = None) -> pd.DataFrame:
+        """A row of scores for each series, split and lead time; see :meth:`predict`."""
+        return _scores(self._issue(data, weather, archive))
+
+    def fill(self, data: Data) -> pd.DataFrame:
+        """The record with the gaps in its target filled and marked.
+
+        A simulation fills any gap for which it has weather, and is bent to meet the readings on
+        either side. A forecaster fills as many steps of a gap as its horizon reaches.
+
+        Returns:
+            The record's columns after ``series`` and ``time``. For a target ``Q``, ``Q_flag`` says
+            ``observed``, ``filled``, ``replaced`` (a reading that was set aside) or ``missing``,
+            and ``Q_lower`` and ``Q_upper`` hold the interval of each estimate.
+        """
+        return pd.concat([filled_record(*each) for each in self._issue(data)], ignore_index=True)
 
     @property
     def can_be_saved(self) -> bool:
@@ -217,7 +247,7 @@ class Forecaster(Settings):
             forecaster.lags = recipe.lags
             forecaster.horizon = recipe.leads if recipe.leads[0] else 1
             forecaster.mode = "forecast" if recipe.target in recipe.lags else "simulation"
-            forecaster.known_weather = recipe.ahead == recipe.leads[0]
+            forecaster.known_weather = recipe.ahead == recipe.leads[-1]
         forecaster.models_, forecaster.notes_, forecaster._is_loaded = models, models.notes, True
         return forecaster
 
@@ -227,6 +257,12 @@ class Forecaster(Settings):
         if others:
             raise ValueError("this forecaster has a model for each series; name one of them")
         return first.fitted_model()
+
+    def for_lead(self, lead: int) -> Self:
+        """The forecaster of one lead time, where known weather gave each a model of its own."""
+        spec = self._models().spec()
+        spec["predictors"] = [predictor.for_lead(lead) for predictor in spec["predictors"]]
+        return self.of(SeriesModels(**spec))
 
     def tables(self, data: Data) -> list[Table]:
         """The data as one table for each series."""
@@ -252,10 +288,14 @@ class Forecaster(Settings):
             raise ValueError("this forecaster is not fitted yet; call fit first")
         return self.models_
 
-    def _issue(self, data: Data) -> list[tuple[Predictor, Issued]]:
+    def _issue(
+        self, data: Data, weather: Any = None, archive: Any = None
+    ) -> list[tuple[Predictor, Issued]]:
         models = self._models()
         tables = read_later(partial(tables_of, data), *models.later_reading(self.reading))
         pairs = [(models.for_series(table), table) for table in tables]
+        if weather is not None or archive is not None:
+            return issue_all(models, pairs, weather, archive)
         each = [(predictor, predictor.issue(table)) for predictor, table in pairs]
         if not any(len(issued.raw) for _, issued in each):
             recipe = pairs[0][0].recipe

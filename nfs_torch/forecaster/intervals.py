@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from nfs_torch.registry import register
 
-_GRID = 0.005, 0.995, 199  # the first and the last level that are kept, and their number
+GRID = 0.005, 0.995, 199  # the first and the last level that are kept, and their number
 
 
 @register
@@ -54,16 +54,16 @@ class Spread(nn.Module):
         misfit = scales.log_().nansum(-1) / count + (relative + 1e-300).log()
         offset = offsets.gather(-1, misfit.argmin(-1, keepdim=True))
         # Weibull's plotting position is the finite-sample correction of conformal prediction.
-        levels = torch.linspace(*_GRID, dtype=error.dtype, device=error.device)
+        levels = torch.linspace(*GRID, dtype=error.dtype, device=error.device)
         places = (levels * (count + 1) - 1).minimum(count - 1)
-        errors = _interpolated((error / (height + offset)).sort().values, places)
+        errors = interpolated((error / (height + offset)).sort().values, places)
         return cls(origin.squeeze(-1), offset.squeeze(-1), errors)
 
     def at(self, levels: Tensor) -> Callable[[Tensor], Tensor]:
         """The function from forecasts ``(*, rows, leads)`` to their quantiles, in a last axis."""
-        first, last, count = _GRID
+        first, last, count = GRID
         places = ((levels - first) / (last - first) * (count - 1)).clamp_max(count - 1)
-        errors = _interpolated(self.errors, places.expand(*self.errors.shape[:-1], -1))
+        errors = interpolated(self.errors, places.expand(*self.errors.shape[:-1], -1))
 
         def quantiles(simulated: Tensor) -> Tensor:
             scale = (simulated - self.origin.unsqueeze(-2)).relu() + self.offset.unsqueeze(-2)
@@ -71,12 +71,16 @@ class Spread(nn.Module):
 
         return quantiles
 
+    def of_lead(self, position: int) -> "Spread":
+        """The spread at one of the lead times."""
+        return Spread(*(part[position : position + 1] for part in self.spec().values()))
+
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         return dict(self._buffers)
 
 
-def _interpolated(values: Tensor, places: Tensor) -> Tensor:
+def interpolated(values: Tensor, places: Tensor) -> Tensor:
     """The values at fractional places along the last axis."""
     places = places.clamp_min(0)
     below, above = (values.gather(-1, each.long()) for each in (places.floor(), places.ceil()))

@@ -22,7 +22,8 @@ from nfs_torch.fingerprint import digest
 from nfs_torch.forecaster.reporting import NOT_FINITE, Forecasts, Reporting
 from nfs_torch.forecaster.scoring import COLUMNS, Targets, score_forecasts, targets_of, with_sizes
 from nfs_torch.fuzzy.inspection import fuzzy_layers, silent_rows
-from nfs_torch.model.fitted import FittedModel
+from nfs_torch.model.fitted import FittedModel, HiddenRulesError
+from nfs_torch.model.leads import LeadModels
 from nfs_torch.model.unsaved import UnsavedCore, why_unsaved
 from nfs_torch.registry import register
 
@@ -33,12 +34,19 @@ _SETTLING = 3  # time constants, after which a store has 95% of its level from r
 
 
 class Issued(NamedTuple):
-    """A table's issue times, what the model read at each, and the core's outputs."""
+    """A table's issue times, what the model read at each, and the core's outputs.
+
+    Attributes:
+        flags: For each issue time, the position of its flag among the ``FLAGS``, if that is known.
+        reporting: What follows the core, if not the predictor's own.
+    """
 
     table: Table
     times: IssueTimes
     windows: Windows
     raw: Tensor
+    flags: np.ndarray | None = None
+    reporting: Reporting | None = None
 
 
 @register
@@ -90,6 +98,11 @@ class Predictor(nn.Module):
 
     def fitted_model(self) -> FittedModel:
         """The model with what the recipe knows: the variables' names, and how to report values."""
+        if self.reads == "leads":
+            raise HiddenRulesError(
+                f"this forecaster has a model for each of the lead times {self.recipe.leads}; "
+                "choose one with --lead, or in Python with for_lead"
+            )
         recipe, front = self.recipe, self.model.front
         model = self.model.replace(floor=self.floor, transform=recipe.transform)
         if isinstance(front, Lagged):
@@ -99,6 +112,17 @@ class Predictor(nn.Module):
             model.inputs, model.ranges = recipe.input_names(front), front.ranges(ends.mT)
         model.outputs = recipe.output_names()
         return model
+
+    def for_lead(self, lead: int) -> "Predictor":
+        """The predictor of one lead time, where each has a model of its own."""
+        if lead not in self.recipe.leads:
+            raise ValueError(f"the model's lead times are {self.recipe.leads}, not {lead}")
+        if not isinstance(self.model.core, LeadModels):
+            raise ValueError("this forecaster has one model for all its lead times")
+        position = self.recipe.leads.index(lead)
+        own = {"model": self.model.core.models[position], "spread": self.spread.of_lead(position)}
+        own |= {"recipe": self.recipe.for_lead(lead), "reads": "inputs", "recorded": None}
+        return Predictor(**self.spec() | own)
 
     def windows(self, table: Table) -> tuple[Windows, np.ndarray]:
         """What the model reads at each issue time of a table, and the rows of those times."""
@@ -174,29 +198,42 @@ class Predictor(nn.Module):
             return np.full((UNUSED * len(self.recipe.leads), len(COLUMNS)), np.nan)
         targets = targets or scored_targets(self.recipe, self.starts, issued.table, issued.times)
         threshold = self.reporting_for(issued.table).threshold
-        scores = score_forecasts(self._forecasts(issued)[0], targets, threshold, self.recipe.leads)
+        scores = score_forecasts(self.forecasts(issued)[0], targets, threshold, self.recipe.leads)
         return with_sizes(scores, self.model, self.fit_seconds)
 
     def flags(self, issued: Issued) -> np.ndarray:
         """For each issue time, the position of its flag among the ``FLAGS``."""
+        if issued.flags is not None:
+            return issued.flags
         times, silent = issued.times, silent_rows(self.model, issued.windows).numpy()
         return np.select(
             [times.estimated, silent, self._is_short(times), times.outside], [4, 3, 2, 1]
         )
 
-    def frame(self, issued: Issued, flags: np.ndarray | None = None) -> pd.DataFrame:
+    def forecasts(self, issued: Issued) -> tuple[Forecasts, np.ndarray]:
+        """The forecasts in the target's units, and what was observed at their target times."""
+        observed = self.recipe.at_leads(self.recipe.observed(issued.table), issued.times.rows)
+        known = torch.from_numpy(observed), torch.from_numpy(issued.times.signed)
+        reporting = issued.reporting or self.reporting_for(issued.table)
+        return reporting.forecasts(issued.raw, self.spread, *known), observed
+
+    def frame(self, issued: Issued, thresholds: Sequence[float] = ()) -> pd.DataFrame:
         """The dated forecasts, a row for each issue time and lead time.
 
         Args:
             issued: The forecasts.
-            flags: Their :meth:`flags`, if those were kept from the time of issue.
+            thresholds: Levels, for each of which a column gives the chance of exceeding it.
         """
         (table, issues, *_), recipe = issued, self.recipe
-        forecasts, observed = self._forecasts(issued)
+        forecasts, observed = self.forecasts(issued)
         leads = np.array(recipe.leads)
         times = table.frame.index.append(table.future(leads[-1]))
         rows = (issues.rows[:, None] + leads).ravel()
-        flags = self.flags(issued) if flags is None else flags
+        columns = {name: values for name, values in forecasts._asdict().items() if name != "crps"}
+        reporting = issued.reporting or self.reporting_for(table)
+        for level in thresholds:
+            own = issued._replace(reporting=replace(reporting, threshold=level, trusts_head=False))
+            columns[f"flood_probability_{level:.15g}"] = self.forecasts(own)[0].flood_probability
         period = periods(table, self.starts, leads[-1])[rows]
         period[issues.estimated.repeat(len(leads))] = UNUSED
         frame = pd.DataFrame(
@@ -207,10 +244,14 @@ class Predictor(nn.Module):
                 "time": times[rows],
                 "lead": np.tile(leads, len(issues.rows)),
                 "observed": observed.ravel(),
-                **{k: v.flatten().numpy() for k, v in forecasts._asdict().items() if k != "crps"},
-                "flag": pd.Index(FLAGS).array.take(flags.repeat(len(leads))),
+                **{name: values.flatten().numpy() for name, values in columns.items()},
+                "flag": pd.Index(FLAGS).array.take(self.flags(issued).repeat(len(leads))),
             }
         )
+        if issued.raw.ndim == 3:  # weather members, which need not reach every lead time
+            counts = (~issued.raw.isnan()).sum(0).view(len(frame), -1)[:, 0].numpy()
+            frame.insert(len(frame.columns) - 1, "members", counts)
+            return frame[counts > 0]
         if not recipe.plain:
             return frame
         is_asked_for = hasattr(self.model.head, "probability")
@@ -230,11 +271,6 @@ class Predictor(nn.Module):
         recent = known[ends] - known.take(ends - needed, mode="clip")
         starved = (known[ends] < needed) | (recent < needed / 2)
         return ~issues.whole | (starved & (needed > 1))
-
-    def _forecasts(self, issued: Issued) -> tuple[Forecasts, np.ndarray]:
-        observed = self.recipe.at_leads(self.recipe.observed(issued.table), issued.times.rows)
-        known = torch.from_numpy(observed), torch.from_numpy(issued.times.signed)
-        return self.reporting_for(issued.table).forecasts(issued.raw, self.spread, *known), observed
 
 
 def _key(windows: Windows) -> str:

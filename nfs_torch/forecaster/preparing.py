@@ -21,6 +21,7 @@ from nfs_torch.features.sampling import samples, without_test_rows
 from nfs_torch.features.signs import cannot_be_negative
 from nfs_torch.features.splits import TRAIN, VALIDATION, Periods, periods
 from nfs_torch.features.steps import Select
+from nfs_torch.forecaster.lead_by_lead import LeadByLead
 from nfs_torch.forecaster.predictor import Predictor, scored_targets, steps_remembered
 from nfs_torch.forecaster.scoring import Targets
 from nfs_torch.forecaster.settings import Settings
@@ -114,8 +115,17 @@ class Features:
         each = zip(self.tables, self.issue_times("inputs"), strict=True)
         return [scored_targets(self.recipe, self.division, table, times) for table, times in each]
 
+    def estimator_for(self, model: Any) -> Any:
+        """The estimator to fit: this one, or one for each lead time if it would mix them."""
+        return LeadByLead(model, self.recipe) if self._would_mix_leads(model) else model
+
     def prepared(self, model: Any = None) -> Prepared:
         """The samples for an estimator; by default for one of flat rows."""
+        if self._would_mix_leads(model):
+            raise ValueError(
+                "in one set of samples, the shorter lead times would see known weather after their "
+                f"target; take one lead time, as with horizon=[{self.recipe.ahead}]"
+            )
         window = None if model is None else model.look_back(self.plan.simulating)
         needs = window, getattr(model, "reads", "inputs"), getattr(model, "threshold", None)
         return self._cached(needs, lambda: self._prepare(*needs))
@@ -137,6 +147,11 @@ class Features:
         is_own = self.memory and model._learns_front()
         return make() if is_own else self._cached((id(ready), model._problem_key()), make)
 
+    def _would_mix_leads(self, model: Any) -> bool:
+        is_safe = getattr(model, "keeps_leads_apart", False)
+        reads_all = getattr(model, "reads", "inputs") == "inputs"
+        return self.recipe.sees_past_a_target and reads_all and not is_safe
+
     def _cached(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         if key not in self._kept:
             self._kept[key] = compute()
@@ -151,7 +166,7 @@ class Features:
             raise ValueError(
                 "this model reads rows in order of time; if they are, set ordered=true"
             )
-        elif reads == "inputs":  # it holds all the known weather from the issue time on
+        elif reads in ("inputs", "leads"):  # it holds all the known weather from the issue time on
             window = max(window, recipe.ahead + 1)
         purge, times = None, self.issue_times(reads)
         if self.scheme.purges:

@@ -1,5 +1,6 @@
 """From a core's raw outputs to forecasts with intervals, for one model or for a stack."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ LEVELS = np.linspace(0.01, 0.99, 50)
 """The levels at which every model's distribution is scored."""
 
 NOT_FINITE = "training diverged: the forecasts are not finite; try a lower lr"
+_MOST_LEVELS = 100
 _MOST_OPTIMISM = 4.0  # the largest factor on training errors
 
 
@@ -94,19 +96,14 @@ class Reporting:
         floors = torch.where(signed.unsqueeze(-1), -torch.inf, floor)
         tail = (1 - self.interval) / 2
         levels = torch.tensor([tail, 1 - tail, *LEVELS], dtype=torch.float64)
-        from_errors = spread.at(levels.to(raw.device))
-        weights = torch.from_numpy(crps_weights(LEVELS)).to(raw.device)
+        distribution = self.distribution(spread, levels)
+        weights, sizes = torch.from_numpy(crps_weights(LEVELS)).to(raw.device), [1, 1, len(LEVELS)]
 
         def summary(raw: Tensor, observed: Tensor, floor: Tensor) -> Tensor:
-            simulated = self._in_units(self.head(raw)).clamp_min(floor)
-            if (quantiles := self.head.quantiles(raw, levels)) is None:
-                quantiles = from_errors(simulated)
-            else:
-                quantiles = self._in_units(quantiles.flatten(-2)).view_as(quantiles)
-            flat = quantiles.flatten(-2).clamp_min_(floor)
-            lower, upper, rest = flat.view_as(quantiles).split([1, 1, len(LEVELS)], -1)
+            simulated, quantiles = distribution(raw, floor)
+            flat, (lower, upper, rest) = quantiles.flatten(-2), quantiles.split(sizes, -1)
             if self.trusts_head and hasattr(self.head, "probability"):
-                probability = self.head.probability(raw)
+                probability = self.head_probability(raw)
             else:
                 above = (
                     (flat > self.threshold).view_as(quantiles)[..., 2:].sum(-1, dtype=torch.int8)
@@ -122,8 +119,42 @@ class Reporting:
         chunks = map(summary, *(part.split(size, -2) for part in (raw, observed, floors)))
         return Forecasts(*torch.cat(list(chunks), -2))
 
+    def distribution(
+        self, spread: Spread, levels: Tensor
+    ) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:
+        """The function from raw outputs and their floors to point values and their quantiles."""
+        from_errors = spread.at(levels.to(spread.errors.device))
+
+        def values(raw: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
+            simulated = self._in_units(self.head(raw)).clamp_min(floor)
+            if (quantiles := self.head.quantiles(raw, levels)) is None:
+                quantiles = from_errors(simulated)
+            else:
+                quantiles = self._in_units(quantiles.flatten(-2)).view_as(quantiles)
+            return simulated, quantiles.flatten(-2).clamp_min_(floor).view_as(quantiles)
+
+        return values
+
+    def head_probability(self, raw: Tensor) -> Tensor:
+        """The flood probability of a head that gives one."""
+        return self.head.probability(raw)
+
     def _in_units(self, values: Tensor) -> Tensor:
         return values if self.transform is None else self.transform.inverse(values)
+
+
+def as_levels(threshold: Any) -> list[float]:
+    """A warning level, or several, as a sorted list."""
+    try:
+        levels = np.array([] if threshold is None else threshold, float).ravel()
+    except (TypeError, ValueError):
+        levels = np.array([np.nan])
+    if not np.isfinite(levels).all() or len(levels) > _MOST_LEVELS:
+        raise ValueError(
+            f"threshold takes a number, or a list of up to {_MOST_LEVELS} such as [150,300]; "
+            f"got {threshold!r}"
+        )
+    return np.unique(levels).tolist()
 
 
 def _without_optimism(simulated: Tensor, observed: Tensor, was_learnt: Tensor) -> Tensor:

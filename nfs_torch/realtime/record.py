@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from nfs_torch.data import Table
-from nfs_torch.data.axis import length, parse_step, show
+from nfs_torch.data.axis import in_zone_of, show
 from nfs_torch.data.numbers import suspected_code
 from nfs_torch.features.recipe import Recipe
 
@@ -99,11 +99,7 @@ def unpacked(columns: Any, microseconds: Any, zone: str | None, labels: dict[str
 
 def _on_axis(given: Any, old: Any, step: str) -> tuple[pd.DataFrame, pd.DatetimeIndex]:
     """The new rows in the record's time zone, and the time axis that holds old and new."""
-    if old.index.tz is None and length(parse_step(step, "step")) >= pd.Timedelta(days=1):
-        given = given.tz_localize(None)  # as the reader does to days once their offsets vary
-    if (given.index.tz is None) != (old.index.tz is None):
-        raise ValueError("the new times and the record's must both have a time zone, or neither")
-    given = given if old.index.tz is None else given.tz_convert(old.index.tz)
+    given = given.set_axis(in_zone_of(given.index, old.index, step))
     start, end = (old if len(old) else given).index[0], old.index.append(given.index).max()
     first, second = pd.date_range(start, periods=2, freq=step)
     if (end - start) / (second - first) > _MOST_ROWS:

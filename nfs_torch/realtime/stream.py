@@ -180,7 +180,7 @@ class Stream(nn.Module):
     def forecasts(self) -> pd.DataFrame:
         """Every forecast as it was issued, with its ``split`` and what has since been observed."""
         issued = self._issued()
-        return self.predictor.frame(issued, self.marks[issued.times.rows, 0])
+        return self.predictor.frame(issued._replace(flags=self.marks[issued.times.rows, 0]))
 
     def latest(self) -> pd.DataFrame:
         """The forecasts of the last issue time, made again if its readings have been corrected."""

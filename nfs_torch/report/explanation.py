@@ -14,6 +14,7 @@ from nfs_torch.features.samples import evaluate
 from nfs_torch.features.scaling import moments
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster.predictor import FLAGS
+from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.report.attribution import Attribution, attribute
 from nfs_torch.report.wording import Wording, rule_in_words
@@ -64,6 +65,9 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
     if others:
         raise ValueError(f"the data hold {1 + len(others)} series; explain one at a time")
     predictor = forecaster.models_.for_series(table)
+    if predictor.reads == "leads" and fuzzy_layers(predictor):
+        position = _position(predictor.recipe.output_names(), output)
+        predictor, output = predictor.for_lead(predictor.recipe.leads[position]), 0
     parts, recipe = as_fuzzy_model(predictor), predictor.recipe
     times = recipe.issue_times(table, predictor.reads)
     windows, rows = recipe.windows([times], predictor.window, predictor.reads), times.rows

@@ -53,7 +53,10 @@ def starting_rules(model: Any, *data: Any) -> RuleBase | None:
     if model is estimator:
         problem = start._prepare(*start._fitting_data(*data), seed)
         return describe(start._finish(problem, Trained(start._start(problem, seed))))
-    case = Features(model, model.tables(*data)).problem(start)
+    features = Features(model, model.tables(*data))
+    if features.recipe.sees_past_a_target:  # each lead time has rules of its own
+        return None
+    case = features.problem(start)
     return describe(case.predictor(start._start(case.problem, seed), model.interval, 0.0))
 
 

@@ -70,6 +70,7 @@ def simplify(
     if is_forecaster:
         table = model.tables(data)[0]
         predictor = model.models_.for_series(table)
+        predictor.fitted_model()  # refuses one that has a model for each lead time
         everything = Samples(why.x, torch.from_numpy(predictor.recipe.to_model(why.observed)))
         masks = [(why.period == k) & everything.y.isfinite().all(1).numpy() for k in (0, 1)]
         if min(mask.sum() for mask in masks) < 3:

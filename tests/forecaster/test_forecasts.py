@@ -264,7 +264,6 @@ def test_rows_where_no_rule_fires_are_flagged_with_one_warning(river, fallback):
         ({"interval": 90}, "interval must lie"),
         ({"inputs": ["snow"]}, "no column 'snow'"),
         ({"mode": "simulation", "inputs": ["Q"]}, "predict itself"),
-        ({"known_weather": True, "horizon": 2}, "would see weather"),
         ({"features": "dwt"}, "wavelet"),
         ({"transform": "sqrt"}, "boxcox"),
         ({"ordered": False}, "time=none"),
