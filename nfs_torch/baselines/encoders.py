@@ -58,8 +58,8 @@ class Encoder(Part):
 class Recurrent(Encoder):
     """An LSTM, a GRU or an Elman network (``cell`` is ``"lstm"``, ``"gru"`` or ``"rnn"``).
 
-    The gates start with memories from one step to a hundred (Tallec and Ollivier, 2018), as a
-    catchment's stores have. In a simulation that is worth more than any other setting.
+    Over records, the gates start with memories from one step to a hundred (Tallec and Ollivier,
+    2018), as a catchment's stores have. In a simulation that matters more than any other setting.
     """
 
     def __init__(
@@ -77,9 +77,12 @@ class Recurrent(Encoder):
         self.core = build(in_features, hidden, layers, batch_first=True, dropout=between)
         for layer in range(layers if cell != "rnn" else 0):
             first, keep, *_ = getattr(self.core, f"bias_hh_l{layer}").data.split(hidden)
-            keep.uniform_(0, math.log(_LONGEST_MEMORY))
-            if cell == "lstm":  # a unit that keeps much lets little in
+            if reads_records:
+                keep.uniform_(0, math.log(_LONGEST_MEMORY))
+            if cell == "lstm" and reads_records:  # a unit that keeps much lets little in
                 first.copy_(-keep / 2)
+            elif cell == "lstm":  # an open forget gate lets memories form (Gers et al., 2000)
+                keep.fill_(1.0)
 
     def states(self, x: Tensor) -> Tensor:
         return self.core(x)[0]

@@ -276,8 +276,14 @@ class Recipe:
         )
         return times.take(rows)
 
-    def windows(self, issues: Sequence[IssueTimes], length: int, reads: str = "inputs") -> Windows:
-        """The windows of several series, each of which starts from the training means."""
+    def windows(
+        self, issues: Sequence[IssueTimes], length: int, reads: str = "inputs", whole: bool = False
+    ) -> Windows:
+        """The windows of several series, each of which starts from the training means.
+
+        A row that was ``first_seen`` with other values gets a copy of its window, or with
+        ``whole`` a copy of all its past, which a model that reads records needs.
+        """
         copies = {"inputs": 1, "leads": len(self.leads)}.get(reads, 0)
         start = np.array([self.statistics["mean"] * copies])
         is_fixed = np.tile(np.arange(len(self.columns)) >= len(self.features), copies)
@@ -292,10 +298,11 @@ class Recipe:
             ends.append(part.rows + offset + length - 1)
             starts.append(np.full(len(part.rows), offset))
             offset += length - 1 + len(part.series)
-            for row, values in part.first_seen.items():  # each gets a window of its own
-                pieces += [before[row:], part.series[max(0, row + 1 - length) : row], values[None]]
+            for row, values in part.first_seen.items():
+                first = 0 if whole else max(0, row + 1 - length)
+                pieces += [before[0 if whole else row :], part.series[first:row], values[None]]
                 starts[-1][part.rows == row] = offset
-                offset += length
+                offset += sum(map(len, pieces[-3:]))
                 ends[-1][part.rows == row] = offset - 1
         series, last, first = (torch.from_numpy(np.concatenate(x)) for x in (pieces, ends, starts))
         return Windows(series, last, length, first)

@@ -16,7 +16,7 @@ from nfs_torch.data.table import listed
 from nfs_torch.features.columns import of_series
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.recipe import IssueTimes, Recipe
-from nfs_torch.features.samples import Windows
+from nfs_torch.features.samples import Windows, reads_records
 from nfs_torch.features.splits import SPLITS, UNUSED, Periods, periods
 from nfs_torch.fingerprint import digest
 from nfs_torch.forecaster.reporting import NOT_FINITE, Forecasts, Reporting
@@ -127,7 +127,11 @@ class Predictor(nn.Module):
     def windows(self, table: Table) -> tuple[Windows, np.ndarray]:
         """What the model reads at each issue time of a table, and the rows of those times."""
         issues = self.recipe.issue_times(table, self.reads)
-        return self.recipe.windows([issues], self.window, self.reads), issues.rows
+        return self.windows_at(issues), issues.rows
+
+    def windows_at(self, times: IssueTimes) -> Windows:
+        """What the model reads at these issue times."""
+        return self.recipe.windows([times], self.window, self.reads, reads_records(self.model))
 
     @property
     def reporting(self) -> Reporting:
@@ -174,7 +178,7 @@ class Predictor(nn.Module):
             raw: The core's outputs at those times, likewise.
         """
         times = times or self.recipe.issue_times(table, self.reads)
-        windows = self.recipe.windows([times], self.window, self.reads)
+        windows = self.windows_at(times)
         if raw is None and self.recorded:
             raw = self.recorded.get(_key(windows))
         raw = self.model.predict_raw(windows, self.device) if raw is None else raw
