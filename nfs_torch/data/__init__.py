@@ -2,12 +2,13 @@
 
 from nfs_torch.data.options import ReadOptions
 from nfs_torch.data.read import as_table, as_tables, read_table, read_tables
-from nfs_torch.data.records import RECORDS, load_record
+from nfs_torch.data.records import BUILT_IN_NAMES, RECORDS, load_record
 from nfs_torch.data.table import Table, find_column
 from nfs_torch.data.weather import read_weather
 from nfs_torch.data.write import write_csv
 
 __all__ = [
+    "BUILT_IN_NAMES",
     "RECORDS",
     "ReadOptions",
     "Table",

@@ -20,17 +20,14 @@ CARAVAN_ATTRIBUTES = ("caravan", "hydroatlas", "other")
 CARAVAN_FORMS = {"netcdf": "*/*.nc", "csv": "*/*.csv"}  # Of a gauge in both, the last is read.
 
 
-def read_folder(folder: Path, options: ReadOptions, read: Reader) -> list[Table]:
-    """Read each gauge of a CAMELS-US or Caravan folder, using ``read`` for its files."""
+def read_published(folder: Path, options: ReadOptions, read: Reader) -> list[Table]:
+    """Read each gauge of a CAMELS-US or Caravan folder with ``read``; of any other, none."""
     if any((folder / "timeseries" / form).is_dir() for form in CARAVAN_FORMS):
         return read_caravan(folder, options, read)
     for root in (folder, *folder.glob("basin_*"), *folder.glob("basin_*/basin_dataset_public*")):
         if (root / "usgs_streamflow").is_dir():
             return read_camels(root, options, read)
-    raise ValueError(
-        f"{folder} is a folder, but has neither CAMELS-US's usgs_streamflow nor Caravan's "
-        "timeseries/csv or timeseries/netcdf in it; name the files to read"
-    )
+    return []
 
 
 def read_camels(root: Path, options: ReadOptions, read: Reader) -> list[Table]:

@@ -42,7 +42,7 @@ class ReadOptions:
         order: ``sort`` rows that are out of order, or ``swap`` day and month on days 1 to 12.
         duplicates: Keep the ``first``, ``last`` or ``mean`` of rows that disagree about one time.
         series: The column that tells the series of a long table apart, or ``"none"``.
-        gauges: The series to read from a long table or a CAMELS-US or Caravan folder.
+        gauges: The series to read from a long table or a folder.
         forcing: The weather product to read from a CAMELS-US folder.
     """
 

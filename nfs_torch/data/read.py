@@ -1,7 +1,6 @@
 """Files and data frames to tables."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,11 +9,12 @@ from typing import Any
 import pandas as pd
 
 from nfs_torch.data.axis import IrregularError, in_order, merge_repeats, on_grid
-from nfs_torch.data.catchments import read_folder
+from nfs_torch.data.catchments import read_published
 from nfs_torch.data.files import frame_cells, read_cells
+from nfs_torch.data.folders import Series, read_basins
 from nfs_torch.data.numbers import to_numbers
 from nfs_torch.data.options import ReadOptions
-from nfs_torch.data.records import RECORDS, load_record
+from nfs_torch.data.records import BUILT_IN, BUILT_IN_NAMES, COLLECTIONS, RECORDS, load_record
 from nfs_torch.data.resample import resample
 from nfs_torch.data.series import (
     pick,
@@ -24,7 +24,7 @@ from nfs_torch.data.series import (
     unfold_months,
 )
 from nfs_torch.data.spread import on_one_step, with_monthly_columns_spread, with_weekends
-from nfs_torch.data.table import Cells, Table, find_column, listed, merged_units
+from nfs_torch.data.table import Cells, Table, find_column, listed, merged_units, prefix_errors
 from nfs_torch.data.times import take_times
 
 Source = str | PathLike[str]
@@ -53,16 +53,18 @@ def read_table(paths: Source | Sequence[Source], **options: Any) -> Table:
 
 
 def read_tables(paths: Source | Sequence[Source], **options: Any) -> list[Table]:
-    """Read every series of a long table or of a CAMELS-US or Caravan folder, or just ``gauges``.
+    """Read every series of a long table or of a folder, or just ``gauges``.
 
-    Anything that `read_table` reads gives a list of one table. Of several files, one that has no
-    series column is joined to every series of the others.
+    A folder has a file for each basin and perhaps ``attributes.csv``, or it is laid out as
+    CAMELS-US or Caravan is. ``"camels_fr"`` is a built-in one. Anything that `read_table` reads
+    gives a list of one table. Of several files, one that has no series column is joined to every
+    series of the others.
     """
     settings = ReadOptions.of(options)
     sources = [paths] if isinstance(paths, str | PathLike) else list(paths)
     if not sources:
         raise ValueError("there is no file to read")
-    return assemble([read_source(source, settings) for source in sources], settings)
+    return assemble([f for source in sources for f in read_source(source, settings)], settings)
 
 
 def as_table(
@@ -98,31 +100,29 @@ def only(tables: list[Table]) -> Table:
     return tables[0]
 
 
-@contextmanager
-def prefix_errors(name: str | None) -> Iterator[None]:
-    """Start the message of any refusal with the name of its file or series."""
-    try:
-        yield
-    except (ValueError, OSError, OverflowError) as error:
-        cause = " ".join(str(error).split())
-        raise ValueError(f"{name}: {cause}" if name else cause) from None
-
-
-def read_source(source: Source, options: ReadOptions) -> dict[str | None, Table]:
-    """The tables of one file or folder by their series, which is ``None`` if it names none."""
+def read_source(source: Source, options: ReadOptions) -> list[Series]:
+    """The tables of each file of a folder, or of one file or built-in record."""
     path = Path(source).expanduser()
     if str(source) in RECORDS and not path.is_file():
-        return {None: load_record(str(source))}
+        return [{None: load_record(str(source))}]
+    if (known := COLLECTIONS.get(str(source))) and not path.exists():
+        files = read_basins(BUILT_IN / str(source), ReadOptions(gauges=options.gauges), read_file)
+        return [{name: known.described(table) for name, table in f.items()} for f in files]
     if path.is_dir():
-        tables = read_folder(path, options, lambda file, how: read_table(file, **vars(how)))
-        return {table.name: table for table in tables}
+        tables = read_published(path, options, lambda file, how: read_table(file, **vars(how)))
+        return [{t.name: t for t in tables}] if tables else read_basins(path, options, read_file)
     if not path.exists():
-        raise ValueError(f"there is no file {str(source)!r}; built in are {listed(RECORDS)}")
+        raise ValueError(f"there is no file {str(source)!r}; built in are {listed(BUILT_IN_NAMES)}")
+    return [read_file(path, options)]
+
+
+def read_file(path: Path, options: ReadOptions) -> Series:
+    """The tables of one file."""
     with prefix_errors(path.name):
         return split(read_cells(path, options), path.stem, options)
 
 
-def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Table]:
+def split(cells: Cells, name: str, options: ReadOptions) -> Series:
     """The numbers of each series, in order of time but not yet on a regular axis."""
     if cells.frame.empty:
         raise ValueError("there are no rows of numbers to read")
@@ -153,7 +153,7 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
             f"Kept as attributes of the series, being constant within each: {listed(static)}."
         )
     frame, positions = frame.drop(columns=static.columns), labels.groupby(labels).indices
-    tables: dict[str | None, Table] = {}
+    tables: Series = {}
     for label in pick(list(labels.unique()), options.gauges):
         with prefix_errors(f"series {label}" if len(positions) > 1 else None):
             rows = frame.iloc[positions[label]]
@@ -161,7 +161,7 @@ def split(cells: Cells, name: str, options: ReadOptions) -> dict[str | None, Tab
     return tables
 
 
-def assemble(sources: list[dict[str | None, Table]], options: ReadOptions) -> list[Table]:
+def assemble(sources: list[Series], options: ReadOptions) -> list[Table]:
     """Join the tables that the sources hold of each series."""
     named = (label for source in sources for label in source if label)
     labels: list[str | None] = list(dict.fromkeys(named))

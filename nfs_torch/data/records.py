@@ -1,20 +1,20 @@
 """The records that ship with the package."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from importlib.resources import files
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pandas as pd
 
 from nfs_torch.data.mackey_glass import mackey_glass
 from nfs_torch.data.table import Table, listed
 
+BUILT_IN = Path(__file__).with_name("builtin")
 _FULDA_KM2 = 2976
 
 
 def _stored(name: str) -> pd.DataFrame:
-    with (files("nfs_torch.data") / "builtin" / f"{name}.csv").open("rb") as file:
-        frame = pd.read_csv(file, index_col="date", parse_dates=True)
+    frame = pd.read_csv(BUILT_IN / f"{name}.csv", index_col="date", parse_dates=True)
     return frame.astype("float64").rename_axis("time")
 
 
@@ -38,6 +38,10 @@ class Record:
     units: dict[str, str]
     step: str | None = "D"
     make: Callable[[str], pd.DataFrame] = _daily
+
+    def described(self, table: Table) -> Table:
+        """The table with what this record knows about it."""
+        return replace(table, units=dict(self.units), target=self.target, credit=self.credit)
 
 
 RECORDS = {
@@ -87,6 +91,18 @@ RECORDS = {
     ),
 }
 
+COLLECTIONS = {
+    "camels_fr": Record(
+        "flow",
+        "19 French catchments: daily rain, temperature, potential evaporation and flow, 1999-2018.",
+        "CAMELS-FR (Delaigue et al., 2025), as distributed with airGRdatasets, CC BY 4.0.",
+        {"precip": "mm/day", "temp": "°C", "pet": "mm/day", "flow": "mm/day"},
+    ),
+}
+"""The built-in folders of basins, which :func:`~nfs_torch.read_tables` reads."""
+
+BUILT_IN_NAMES = (*RECORDS, *COLLECTIONS)
+
 
 def load_record(name: str) -> Table:
     """Load one of the built-in ``RECORDS``.
@@ -95,7 +111,9 @@ def load_record(name: str) -> Table:
         >>> load_record("fulda").frame.shape
         (3653, 5)
     """
+    if name in COLLECTIONS:
+        raise ValueError(f"{name} holds several basins; use read_tables({name!r})")
     if name not in RECORDS:
         raise ValueError(f"there is no built-in record {name!r}; choose from {listed(RECORDS)}")
     record = RECORDS[name]
-    return Table(record.make(name), record.step, name, dict(record.units), target=record.target)
+    return record.described(Table(record.make(name), record.step, name))

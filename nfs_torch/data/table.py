@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +34,7 @@ class Table:
             that numbered them showed.
         shown: The reading options that the data settled themselves, and a few later rows may not:
             the ``date_format``, and in ``gauges`` the name that they give the series.
+        credit: Who made a built-in record, and under which licence.
     """
 
     frame: pd.DataFrame
@@ -44,6 +46,7 @@ class Table:
     target: str | None = None
     counted: bool = False
     shown: dict[str, Any] = field(default_factory=dict)
+    credit: str = ""
 
     def future(self, n: int) -> pd.Index:
         """The labels of the ``n`` rows that would follow the last one.
@@ -147,6 +150,16 @@ def find_columns(table: Table | Iterable[str], names: Iterable[str]) -> list[str
                 raise
             found += find_columns(table, filter(None, map(str.strip, name.split(","))))
     return found
+
+
+@contextmanager
+def prefix_errors(name: str | None) -> Iterator[None]:
+    """Start the message of any refusal with the name of its file or series."""
+    try:
+        yield
+    except (ValueError, OSError, OverflowError) as error:
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{name}: {cause}" if name else cause) from None
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

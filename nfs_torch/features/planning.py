@@ -55,6 +55,7 @@ class Plan:
         """
         first, leads, notes = tables[0], self._leads(), list[str]()
         pairs = list(zip(tables, training, strict=True))
+        pairs = [(table, rows) for table, rows in pairs if rows.any()] or pairs
         goals = [numbers_of(table, self.target)[rows] for table, rows in pairs]
         if np.isnan(goal := np.concatenate(goals)).all():
             raise ValueError(f"the target {self.target!r} has no values in the training period")
@@ -75,7 +76,7 @@ class Plan:
         if not columns:
             raise ValueError(f"this needs some inputs besides {self.target!r}")
 
-        attributes, fills = _telling_attributes(tables, notes)
+        attributes, fills = _telling_attributes([table for table, _ in pairs], tables, notes)
         zone = getattr(first.frame.index, "tz", None)
         ahead = leads[-1] if self.known_weather else 0
         recipe = Recipe(
@@ -251,21 +252,19 @@ def _offsets(given: Any, name: str, start: int) -> list[int]:
 
 
 def _telling_attributes(
-    tables: Sequence[Table], notes: list[str]
+    tables: Sequence[Table], served: Sequence[Table], notes: list[str]
 ) -> tuple[dict[str, np.ndarray], dict[str, dict[str, float]]]:
-    """The attributes that tell series apart, and for each series the medians that fill its gaps.
+    """The attributes that tell the training series apart, and the medians that fill any gaps.
 
-    What is filled or left out is added to the ``notes``.
+    The gaps are those of each ``served`` series. The ``notes`` get what is filled or left out.
     """
     attributes, fills = {}, dict[str, dict[str, float]]()
     names = dict.fromkeys(name for table in tables for name in table.attributes)
     for name in (name for name in names if name not in tables[0].frame):
         values = np.array([table.attributes.get(name, np.nan) for table in tables])
         known = values[np.isfinite(values)]
-        lacking = [
-            t.name for t, value in zip(tables, values, strict=True) if not np.isfinite(value)
-        ]
-        if len(known) >= len(lacking) and np.ptp(known) > 0:
+        lacking = [t.name for t in served if not np.isfinite(t.attributes.get(name, np.nan))]
+        if 2 * len(known) >= len(values) and np.ptp(known) > 0:
             median = float(np.median(known))
             attributes[name] = np.where(np.isfinite(values), values, median)
             for series in lacking:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from nfs_torch.data import Table
+from nfs_torch.data import Table, find_column
 from nfs_torch.features.offsets import shifted
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Samples
@@ -15,6 +15,7 @@ from nfs_torch.features.splits import TEST, TRAIN, UNUSED, VALIDATION
 
 _FEWEST_ROWS = {TRAIN: ("training", 10), VALIDATION: ("validation", 3)}
 _FEWEST_TO_CALIBRATE = 365
+_LEAST_SPREAD = 0.1  # of the median series' standard deviation
 _DRY = 0.5  # the share of the training targets' spread below which a validation period is dry
 
 
@@ -22,6 +23,11 @@ def without_test_rows(table: Table, period: np.ndarray) -> Table:
     """The table with gaps for its test rows, so that nothing that follows them can see them."""
     hidden = np.broadcast_to((period == TEST)[:, None], table.frame.shape)
     return replace(table, frame=table.frame.mask(hidden))
+
+
+def without_target(table: Table, target: str) -> Table:
+    """The table of a basin that has no gauge."""
+    return replace(table, frame=table.frame.assign(**{find_column(table, target): np.nan}))
 
 
 def samples(
@@ -63,6 +69,7 @@ def samples(
             np.where(usable[:, None], recipe.at_leads(labels, found.rows, UNUSED), UNUSED)
         )
     y, place = np.concatenate(targets), np.concatenate(places)
+    series = np.repeat(np.arange(len(targets)), [len(own) for own in targets])
     everything = Samples(recipe.windows(issues, window, reads), torch.from_numpy(y))
     known, chosen = ~np.isnan(y), []
     for number, (name, fewest) in _FEWEST_ROWS.items():
@@ -78,9 +85,33 @@ def samples(
     is_enough = calibrates_alone(y[validation], y[training])
     chosen.append(validation if is_enough else np.concatenate([validation, training]))
     parts = [everything.take(torch.from_numpy(rows)) for rows in chosen]
+    if tables[1:]:
+        learnt = np.concatenate([training, validation])
+        spreads = _spreads(y[learnt], series[learnt], len(tables))
+        for k, rows in enumerate((training, validation)):
+            parts[k] = replace(parts[k], weight=_fair_weights(series[rows], spreads))
     for step in recipe.steps if reads == "inputs" else ():
         parts[0] = step.augment(parts[0], len(recipe.features))
     return parts
+
+
+def _spreads(y: np.ndarray, series: np.ndarray, count: int) -> np.ndarray:
+    """The standard deviation of each series' targets, or NaN for a series that has none."""
+    each = pd.DataFrame(y).groupby(series).std(ddof=0).mean(axis=1)
+    return each.reindex(range(count)).to_numpy()
+
+
+def _fair_weights(series: np.ndarray, spreads: np.ndarray) -> torch.Tensor:
+    """Row weights under which the squared error is the mean over the series of 1 - NSE.
+
+    Otherwise the largest rivers and the longest records would decide a regional fit. A river that
+    hardly moves, or has a very short record, counts for less (after Kratzert et al., 2019).
+    """
+    counts = np.bincount(series, minlength=len(spreads))
+    counts = np.maximum(counts, np.median(counts[counts > 0]) / 2)
+    least = _LEAST_SPREAD * np.nanmedian(spreads) or np.nanmax(spreads) or 1.0
+    weights = (1 / (counts * (spreads + least) ** 2))[series]
+    return torch.from_numpy(weights / weights.mean())
 
 
 def calibrates_alone(validation: np.ndarray, training: np.ndarray) -> bool:

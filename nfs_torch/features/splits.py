@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from nfs_torch.data import Table, find_column
+from nfs_torch.features.columns import of_series
 from nfs_torch.features.events import find_events
 from nfs_torch.registry import register
 
 SPLITS = ("train", "validation", "test", "unused")
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
-SCHEMES = ("chronological", "shuffled", "kfold", "leave_p", "rolling", "events")
+SCHEMES = ("chronological", "shuffled", "kfold", "leave_p", "rolling", "events", "ungauged")
 MAX_FOLDS = 1000
 
 Boundary = str | int
@@ -33,11 +34,14 @@ class Periods:
         starts: Where each stretch but the first begins.
         labels: The split of each stretch.
         shuffle: The row count and the seed with which a plain table's rows were put in order.
+        basins: If whole series are held out, the split that each one serves. A test series is
+            scored on the test stretch only, and the others serve on the stretch before it.
     """
 
     starts: list[Boundary]
     labels: list[int]
     shuffle: list[int] | None = None
+    basins: dict[str, int] | None = None
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -87,8 +91,10 @@ class Scheme:
         """
         if self.name == "shuffled" and not plain:
             raise ValueError("a shuffled split would leak a time series' future; use scheme=kfold")
-        if plain and self.name in ("rolling", "events"):
+        if plain and self.name in ("rolling", "events", "ungauged"):
             raise ValueError(f"scheme={self.name} needs rows in order of time; use scheme=kfold")
+        if self.name == "ungauged":
+            return self._by_basin(tables, target)
         times, shuffle = _observed_span(tables, target), None
         if self.name == "chronological" and _are_dates(self.split):
             return Periods(_dates(self.split, times), [TRAIN, VALIDATION, TEST])
@@ -101,6 +107,30 @@ class Scheme:
         changes = np.diff(labels).nonzero()[0] + 1
         starts = [x.isoformat() if isinstance(x, pd.Timestamp) else int(x) for x in times[changes]]
         return Periods(starts, labels[[0, *changes]].tolist(), shuffle)
+
+    def _by_basin(self, tables: Sequence[Table], target: str) -> Periods:
+        """Whole series test and validate, so that the intervals too are those of unseen basins."""
+        names = sorted(table.name for table in tables)
+        if len(names) < max(3, self.folds):
+            raise ValueError(
+                f"scheme=ungauged holds out whole basins, and needs {max(3, self.folds)} of them "
+                f"for {self.folds} folds; the data have {len(names)}"
+            )
+        order = np.random.default_rng(0).permutation(names).tolist()
+        folds = [order[k :: self.folds] for k in range(self.folds)]
+        # Those that validate are the next fold's, so each fold has other ones.
+        others = [name for fold in folds[self.fold + 1 :] + folds[: self.fold] for name in fold]
+        if len(others) < 2:
+            raise ValueError("too few basins are left to train and validate; use more folds")
+        train, validation, _ = _shares(Scheme.split if _are_dates(self.split) else self.split)
+        count = np.clip(round(len(others) * validation / (train + validation)), 1, len(others) - 1)
+        basins = dict.fromkeys(folds[self.fold], TEST) | dict.fromkeys(others, TRAIN)
+        basins |= dict.fromkeys(others[:count], VALIDATION)
+        gauged = [table for table in tables if basins[table.name] != TEST]
+        in_time = Scheme(split=self.split).divide(gauged, target)
+        if in_time.labels[-1] != TEST:
+            return Periods([], [TRAIN], None, basins)
+        return Periods(in_time.starts[-1:], [TRAIN, TEST], None, basins)
 
     def _labels(self, times: pd.Index, tables: Sequence[Table], target: str) -> np.ndarray:
         train, validation, test = _shares(self.split)
@@ -143,6 +173,10 @@ def periods(table: Table, division: Periods, beyond: int = 0) -> np.ndarray:
     edges = [index.searchsorted(_label(start, index)) for start in division.starts]
     lengths = np.diff([0, *edges, len(index) + beyond])
     period = np.repeat(np.array(division.labels, np.int8), lengths)
+    if division.basins:
+        split = of_series(division.basins, table, TEST)
+        is_used = (period == TEST) == (split == TEST) if division.starts else True
+        return np.where(is_used, split, np.full_like(period, UNUSED)).astype(np.int8)
     if division.shuffle:
         np.random.default_rng(division.shuffle[1]).shuffle(period[: len(index)])
     return period

@@ -17,15 +17,17 @@ from nfs_torch.features.lags import Lagged
 from nfs_torch.features.notes import dropped_sample_notes, missing_input_notes, set_aside_notes
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Samples, evaluate
-from nfs_torch.features.sampling import samples, without_test_rows
+from nfs_torch.features.sampling import samples, without_target, without_test_rows
 from nfs_torch.features.signs import cannot_be_negative
-from nfs_torch.features.splits import TRAIN, VALIDATION, Periods, periods
+from nfs_torch.features.splits import TEST, TRAIN, VALIDATION, Periods, periods
 from nfs_torch.features.steps import Select
 from nfs_torch.forecaster.lead_by_lead import LeadByLead
 from nfs_torch.forecaster.predictor import Predictor, scored_targets, steps_remembered
 from nfs_torch.forecaster.scoring import Targets
 from nfs_torch.forecaster.settings import Settings
 from nfs_torch.model.heads import flood_threshold
+
+_MOST_NAMED = 8  # series in a note
 
 
 class Prepared(NamedTuple):
@@ -84,6 +86,10 @@ class Features:
         self.division = scheme.divide(tables, plan.target, plan.plain)
         self.period = period = [periods(table, self.division) for table in tables]
         self.visible = list(map(without_test_rows, tables, period)) if scheme.purges else tables
+        if basins := self.division.basins:
+            self.visible = [
+                without_target(t, plan.target) if basins[t.name] == TEST else t for t in tables
+            ]
         self.recipe, self.notes = plan.fit(self.visible, [labels == TRAIN for labels in period])
         recipe, notes = self.recipe, self.notes
         for table, labels in zip(tables, period, strict=True) if not plan.plain else ():
@@ -101,6 +107,11 @@ class Features:
             )
         if recipe.leads == [0] and asked.horizon != 1:
             notes.append("A simulation has no lead time; horizon applies with known_weather=false.")
+        if basins:
+            notes.append(
+                "scheme=ungauged simulates basins whose flow the model has never seen, so it sets "
+                "mode=simulation and regional=true."
+            )
         if asked.storms and scheme.name != "events":
             notes.append("storms applies only with scheme=events.")
         self._kept: dict[Hashable, Any] = {}
@@ -181,8 +192,11 @@ class Features:
             )
         thresholds = self._own_thresholds() if threshold is None and tables[1:] else {}
         if thresholds:
-            each = ", ".join(f"{name} {value:.4g}" for name, value in thresholds.items())
-            notes.append(f"flood_probability is for each series' own threshold: {each}.")
+            each = [f"{name} {value:.4g}" for name, value in thresholds.items()]
+            text = ", ".join(each[:_MOST_NAMED]) + ", and so on" * (len(each) > _MOST_NAMED)
+            notes += [f"flood_probability is for each series' own threshold: {text}."] * (
+                not self.division.basins
+            )
         limits = self._floor(), flood_threshold(torch.from_numpy(targets), threshold), thresholds
         notes += dropped_sample_notes(recipe, tables)
         train, validation, calibration = parts

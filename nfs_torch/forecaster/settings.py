@@ -57,6 +57,8 @@ class Settings:
                 default = choose("setting of a preset", name, known)
                 if fingerprint(getattr(self, name)) == fingerprint(default):
                     setattr(self, name, instantiate(preset[name]))
+        if self.scheme == "ungauged":
+            self.regional, self.mode = True, "simulation"
 
     @property
     def estimator(self) -> Any:

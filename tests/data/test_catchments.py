@@ -96,7 +96,7 @@ def test_camels(save, tmp_path, data, folder):
 
 
 def test_caravan(save, tmp_path):
-    with pytest.raises(ValueError, match="neither CAMELS-US"):
+    with pytest.raises(ValueError, match="neither as CAMELS-US"):
         read_tables(tmp_path)
     for gauge in ("x_1", "x_2"):
         save("date,streamflow\n2000-01-01,1\n2000-01-02,2\n", f"timeseries/csv/x/{gauge}.csv")

@@ -1,0 +1,111 @@
+"""A folder with a file for each basin, and perhaps a table of their attributes."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from nfs_torch.data.dates import as_text
+from nfs_torch.data.files import WORKBOOKS, read_cells
+from nfs_torch.data.numbers import to_numbers
+from nfs_torch.data.options import ReadOptions
+from nfs_torch.data.series import FLOW_SIGNATURE, OTHER_NAME, SERIES_NAME, pick, safe_attributes
+from nfs_torch.data.table import Table, listed, normalize_name, prefix_errors, split_unit
+
+Series = dict[str | None, Table]
+"""The tables of one file by their series, which is ``None`` if the file names none."""
+
+MAX_FILES = 20_000
+_OF_DATA = {".csv", ".tsv", ".tab", ".txt", ".dat", ".rdb", ".parquet", ".pq", ".nc", *WORKBOOKS}
+_ABOUT_THE_DATA = re.compile(r"(read_?me|licen[cs]e|notes?|citation)\b.*", re.IGNORECASE)
+_OF_THE_SYSTEM = re.compile(r"[.~].*|thumbs\.db|desktop\.ini", re.IGNORECASE)
+
+
+def read_basins(
+    folder: Path, options: ReadOptions, read: Callable[[Path, ReadOptions], Series]
+) -> list[Series]:
+    """The series of each file. One that names no gauge inside is named after its file."""
+    files, described, skipped = _sort_files(folder)
+    stems, asked = [path.stem for path in files], options.gauges
+    with suppress(ValueError):  # unless the gauges are named inside the files
+        chosen = pick(list(dict.fromkeys(stems)), asked)
+        files, asked = [path for path in files if path.stem in chosen], None
+    sources: list[Series] = [
+        {name or path.stem: t for name, t in read(path, replace(options, gauges=None)).items()}
+        for path in files
+    ]
+    kept = pick(list(dict.fromkeys(str(name) for source in sources for name in source)), asked)
+    attributes, notes = _attributes(described, options) if described else ({}, [])
+    notes += [f"Skipped {listed(skipped)} in the folder, as no data files."] * bool(skipped)
+    rows = {_plain_id(name): row for name, row in attributes.items()}
+
+    def completed(table: Table, name: str, path: Path) -> Table:
+        row = attributes.get(name, rows.get(_plain_id(name), rows.get(_plain_id(path.stem))))
+        own = [f"{described.name} has no row for it."] if described and row is None else []
+        known = (row or {}) | table.attributes
+        return replace(table, attributes=known, notes=(*table.notes, *notes, *own))
+
+    return [
+        {name: completed(table, str(name), path) for name, table in source.items() if name in kept}
+        for path, source in zip(files, sources, strict=True)
+    ]
+
+
+def _sort_files(folder: Path) -> tuple[list[Path], Path | None, list[str]]:
+    """The files of the basins, that of their attributes, and the names of the others."""
+    paths = sorted(p for p in folder.iterdir() if not _OF_THE_SYSTEM.fullmatch(p.name))
+    paths = [path for path in paths if not _ABOUT_THE_DATA.fullmatch(path.name)]
+    files = [path for path in paths if path.suffix.lower() in _OF_DATA and path.is_file()]
+    skipped = sorted(path.name for path in {*paths} - {*files})
+    described = [path for path in files if normalize_name(path.stem) == "attributes"]
+    files = [path for path in files if path not in described]
+    if described[1:]:
+        raise ValueError(f"{folder} holds {listed(p.name for p in described)}; keep one of them")
+    if len(files) > MAX_FILES:
+        raise ValueError(f"{folder} holds {len(files):,} files, past the limit of {MAX_FILES:,}")
+    if not files:
+        raise ValueError(
+            f"the folder {folder} holds no file of a basin (such as .csv, .xlsx or .parquet), and "
+            "is laid out neither as CAMELS-US nor as Caravan is"
+        )
+    return files, described[0] if described else None, skipped
+
+
+def _attributes(path: Path, options: ReadOptions) -> tuple[dict[str, dict[str, float]], list[str]]:
+    """The numbers of each basin, and notes on the columns that are not used."""
+    with prefix_errors(path.name):
+        how = ReadOptions(encoding=options.encoding, missing=options.missing)
+        names = list(read_cells(path, how).frame)
+        cells = read_cells(path, replace(how, series=(key := _id_column(names))))
+        ids = cells.frame.pop(key)
+        if ids.hasnans:
+            raise ValueError(f"a row has nothing under {key!r}; name the basin on every row")
+        ids = as_text(ids)
+        if len(twice := ids[ids.duplicated()]):
+            raise ValueError(f"{twice.iloc[0]!r} has two rows; keep one")
+        frame: pd.DataFrame = to_numbers(cells, how, plain=True)
+    numbers = frame.select_dtypes("number").set_axis(ids)
+    words = [name for name in frame if name not in numbers and not re.search("(?i)name|nom", name)]
+    of_flow = [name for name in numbers if FLOW_SIGNATURE.fullmatch(split_unit(name)[0])]
+    reasons = {"hold text": words, "describe the flow, and would give it away": of_flow}
+    notes = [f"Left out the attributes that {why}: {listed(n)}." for why, n in reasons.items() if n]
+    rows = numbers.drop(columns=of_flow).iterrows()
+    return {str(name): safe_attributes(row) for name, row in rows}, notes
+
+
+def _id_column(names: list[str]) -> str:
+    """The column that is named like a gauge's number, or else the first."""
+    for name in names:
+        plain = normalize_name(name)
+        is_id = SERIES_NAME.fullmatch(plain) or OTHER_NAME.fullmatch(plain)
+        if is_id and not plain.endswith(("name", "river")):
+            return name
+    return names[0]
+
+
+def _plain_id(name: str) -> str:
+    """A name as it may come back from a spreadsheet, which drops leading zeros."""
+    return normalize_name(name).lstrip("0")
