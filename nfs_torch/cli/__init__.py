@@ -19,6 +19,7 @@ COMMANDS = {
     "explain": "show a run's rules, and which of them made a forecast",
     "export": "write a run's model as MATLAB .fis, ONNX or rules in a .txt file",
     "update": "learn from new rows and issue the next forecast",
+    "scenario": "simulate the flows under changed rain or temperature",
     "experiment": "run an experiment on how models learn over time",
     "study": "rerun a published study, and print our scores beside the paper's",
 }

@@ -13,6 +13,7 @@ from nfs_torch.data import RECORDS, ReadOptions
 from nfs_torch.presets import GROUPS, TRUSTED, options, study_listing
 
 _ANY_MODEL = "a run folder, a model file, or rules in a .fis or .txt file"
+_LEVELS = "threshold=[150,300] for the chance of passing each level, and reading options"
 
 
 def _add_import(parser: argparse.ArgumentParser) -> None:
@@ -102,9 +103,31 @@ def _train(parser: argparse.ArgumentParser) -> None:
 def _predict(parser: argparse.ArgumentParser) -> None:
     """Add the run, the data and the output."""
     parser.add_argument("run", metavar="RUN", help=_ANY_MODEL)
-    parser.add_argument("settings", nargs="*", metavar="key=value", help="reading options")
+    parser.add_argument("settings", nargs="*", metavar="key=value", help=_LEVELS)
     add_source_arguments(parser, for_fitting=False)
+    _add_weather(parser)
     parser.add_argument("--out", metavar="FILE", help="a CSV file for all the forecasts")
+    text = "a CSV file for the record with its gaps filled and marked"
+    parser.add_argument("--filled", metavar="FILE", help=text)
+
+
+def _add_weather(parser: argparse.ArgumentParser) -> None:
+    """Add the weather forecasts."""
+    texts = {
+        "--weather": "the weather to come: one forecast, its members, or many by issue time",
+        "--archive": "past weather forecasts by issue time, on which to calibrate the intervals",
+    }
+    for flag, text in texts.items():
+        parser.add_argument(flag, nargs="+", action="extend", metavar="FILE", help=text)
+
+
+def _scenario(parser: argparse.ArgumentParser) -> None:
+    """Add the run, the changes, the data and the output."""
+    parser.add_argument("run", metavar="RUN", help="a run folder or a model file of a simulation")
+    text = "such as 'precip=*0.9', precip=-10%% or temp=+2; and reading options"
+    parser.add_argument("settings", nargs="*", metavar="column=change", help=text)
+    add_source_arguments(parser, for_fitting=False)
+    parser.add_argument("--out", metavar="FILE", help="a CSV file for both simulated series")
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
@@ -147,6 +170,8 @@ def _update(parser: argparse.ArgumentParser) -> None:
     """Add the runs, the data and the output."""
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run folder; several are combined")
     add_source_arguments(parser, for_fitting=False)
+    _add_weather(parser)
+    parser.epilog = f"Settings: {_LEVELS}."
     parser.add_argument("--out", metavar="FILE", help="a CSV file for the latest forecasts")
 
 
@@ -173,6 +198,7 @@ ARGUMENTS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     "explain": _explain,
     "export": _export,
     "update": _update,
+    "scenario": _scenario,
     "experiment": _experiment,
     "study": _study,
 }

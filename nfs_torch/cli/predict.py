@@ -3,24 +3,30 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nfs_torch.cli.source import LaterSource
+from nfs_torch.cli.source import LaterSource, items, take_own
 from nfs_torch.cli.yaml_files import read_settings
 from nfs_torch.data import Table, write_csv
 from nfs_torch.data.axis import show
 from nfs_torch.data.files import WORKBOOKS
 from nfs_torch.data.table import listed
+from nfs_torch.data.weather import Weather
 from nfs_torch.features.notes import set_aside_notes
 from nfs_torch.features.recipe import Recipe
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
+from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES, forecasts_of, scores_of
+from nfs_torch.forecaster.reporting import as_levels
+from nfs_torch.forecaster.weather import read_for
 from nfs_torch.formats.systems import SUFFIXES, offset_of, parse_system, predict_table
 from nfs_torch.rules.rule_base import RuleBase
 
 _MOST_PRINTED = 10  # rows of a plain table
+_SCORES = ["series", "split", "lead", "n", "nse", "kge", "rmse", "crps", "coverage", "brier"]
+_WEATHER = "give a forecast of it with --weather"
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -30,15 +36,28 @@ def run(arguments: argparse.Namespace) -> None:
     """
     path = Path(arguments.run).expanduser()
     model = parse_system(path) if holds_rules(path) else Forecaster.load(path)
-    source = source_for(model, arguments)
-    out = arguments.out and safe_output(arguments.out, [*source.data, *_record_of(path), str(path)])
-    tables = source.tables()
+    levels, source = take_levels(arguments), source_for(model, arguments)
+    read = [*source.data, *weather_files(arguments), *record_of(path), str(path)]
+    out = arguments.out and safe_output(arguments.out, read)
+    filled = arguments.filled and safe_output(arguments.filled, [*read, str(out)], "--filled")
+    tables, scores = source.tables(), None
     if isinstance(model, RuleBase):
+        if levels or filled or weather_files(arguments):
+            raise ValueError("threshold, --weather and --filled need a trained run, not bare rules")
         forecasts = pd.concat([predict_table(model, table) for table in tables])
+    elif weather := read_weather_files(model, arguments, source):
+        issued = model._issue(tables, **weather)
+        forecasts = forecasts_of(issued, levels)
+        scores = scores_of(issued) if forecasts["issue_time"].nunique() > len(tables) else None
     else:
-        forecasts = model.predict(tables)
+        forecasts = model.predict(tables, threshold=levels)
     if out:
         write_csv(forecasts, out)
+    for note in forecasts.attrs.get("notes", ()):
+        print(f"Note: {note}")
+    if scores is not None and len(scores):
+        print("Scores of the forecasts from this weather:")
+        print(scores[_SCORES].to_string(index=False, float_format="{:.3f}".format), end="\n\n")
     shown, faults = [], []
     for table in tables:
         own = forecasts[forecasts["series"] == table.name]
@@ -55,8 +74,48 @@ def run(arguments: argparse.Namespace) -> None:
         print(pd.concat(shown).to_string(index=False, float_format="{:.6g}".format))
     if out:
         print(f"Wrote {len(forecasts):,} forecasts to {out}")
-    if faults:
+    if filled:
+        print("".join(f"Note: {fault}\n" for fault in faults), end="")
+        _write_filled(model, tables, filled)
+    elif faults:
         raise ValueError(faults[0] + f" (and {len(faults) - 1} more series)" * (len(faults) > 1))
+
+
+def take_levels(arguments: argparse.Namespace) -> list[float]:
+    """Remove ``threshold=...`` from the arguments, and return its levels."""
+    text = take_own(arguments, lambda key: key == "threshold").get("threshold")
+    if text and "," in text and not text.startswith("["):
+        raise ValueError(
+            f"threshold={text} could be one level or several; write one as 1500 or 1.5, and "
+            "several as [150,300]"
+        )
+    return as_levels(text and items(text))
+
+
+def weather_files(arguments: argparse.Namespace) -> list[str]:
+    """The files that ``--weather`` and ``--archive`` name."""
+    return [*(arguments.weather or ()), *(arguments.archive or ())]
+
+
+def read_weather_files(
+    model: Forecaster, arguments: argparse.Namespace, source: LaterSource
+) -> dict[str, Weather]:
+    """The ``weather`` and the ``archive``, as far as they are given."""
+    given = {key: tuple(files) for key in ("weather", "archive") if (files := vars(arguments)[key])}
+    read = {files: read_for(model.models_, files, **source.read) for files in {*given.values()}}
+    return {key: read[files] for key, files in given.items()}
+
+
+def _write_filled(model: Any, tables: list[Table], path: Path) -> None:
+    record, recipe = model.fill(tables), model.models_.predictors[0].recipe
+    write_csv(record, path)
+    marks = record.iloc[:, record.columns.str.endswith("_flag")].iloc[:, -1]
+    gaps, missing = (marks != "observed").sum(), (marks == "missing").sum()
+    print(f"Filled {gaps - missing:,} of {gaps:,} missing values of {recipe.target} in {path}")
+    if missing and recipe.target in recipe.lags:
+        print("Note: a forecaster fills only the start of a gap; mode=simulation fills all of it.")
+    elif missing:
+        print("Note: the others lack the weather from which to simulate them.")
 
 
 def holds_rules(path: Path) -> bool:
@@ -67,6 +126,8 @@ def holds_rules(path: Path) -> bool:
 def _latest(model: Forecaster | RuleBase, table: Table, own: pd.DataFrame) -> pd.DataFrame:
     """The forecasts worth printing, or an error that says why the latest is missing."""
     index = table.frame.index
+    if "members" in own:
+        return own[own["issue_time"] == own["issue_time"].max()]
     if isinstance(model, RuleBase):
         offsets = [offset for v in model.inputs if (offset := offset_of(v.name)) is not None]
         is_plain = not (offsets or isinstance(index, pd.DatetimeIndex))
@@ -97,7 +158,7 @@ def _last_issue(recipe: Recipe, table: Table) -> tuple[int, str]:
         last = int(np.flatnonzero(~np.isnan(sources[recipe.target])).max(initial=0))
     if (lacking := last + recipe.ahead - (len(index) - 1)) > 0:
         end, needed = show(index[-1]), show(table.future(lacking)[-1])
-        return last, f"it needs the weather up to {needed}, and the data end at {end}"
+        return last, f"it needs the weather up to {needed}, and the data end at {end}; {_WEATHER}"
     if last < recipe.longest_lag:
         return last, f"it needs {1 + recipe.longest_lag} rows"
     rows = {name: last - np.array(recipe.lags[name]) for name in recipe.needed}
@@ -105,21 +166,21 @@ def _last_issue(recipe: Recipe, table: Table) -> tuple[int, str]:
     return last, f"there is a gap in {listed(gaps) or 'an input'}"
 
 
-def _record_of(run: Path) -> list[str]:
+def record_of(run: Path) -> list[str]:
     """The data on which a run folder's model was trained."""
     config = run / "config.yaml"
     return read_settings(config)[1].get("data", []) if config.is_file() else []
 
 
-def safe_output(name: str, read: Iterable[str]) -> Path:
-    """The file that ``--out`` names, unless it is being ``read`` or is part of any run."""
+def safe_output(name: str, read: Iterable[str], flag: str = "--out") -> Path:
+    """The file that a flag names, unless it is being ``read`` or is part of any run."""
     out = Path(name).expanduser().resolve()
     of_run = out.name in RUN_FILES and out.with_name(MODEL_FILE).exists()
     is_read = out in [Path(path).expanduser().resolve() for path in read]
     if is_read or (out.exists() and (of_run or out.suffix == ".safetensors")):
-        raise ValueError(f"--out would overwrite {name}")
+        raise ValueError(f"{flag} would overwrite {name}")
     if out.suffix.lower() in (*WORKBOOKS, ".parquet"):
-        raise ValueError(f"--out writes CSV, so name it {Path(name).with_suffix('.csv')}")
+        raise ValueError(f"{flag} writes CSV, so name it {Path(name).with_suffix('.csv')}")
     return Path(name).expanduser()
 
 

@@ -2,6 +2,8 @@
 
 import argparse
 import re
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -76,6 +78,24 @@ class LaterSource(Source):
         gauges = {key: value for key, value in self.read.items() if key == "gauges"}
         shown = None if "date_format" in self.read else self.date_format
         return read_later(super().tables, saved | gauges | more, shown)
+
+
+def take_own(arguments: argparse.Namespace, is_own: Callable[[str], bool]) -> dict[str, str]:
+    """Remove a command's own settings, by their keys, from the arguments and return them."""
+    settings = list(arguments.settings)
+    for flag in "data", "weather", "archive":  # argparse hands these the settings after them too
+        words = getattr(arguments, flag, None) or []
+        strays = [
+            word for word in words[1:] if "=" in word and not Path(word).expanduser().exists()
+        ]
+        setattr(arguments, flag, [word for word in words if word not in strays] or None)
+        settings += strays
+    own = [word for word in settings if "=" in word and is_own(word.partition("=")[0])]
+    arguments.settings = [word for word in settings if word not in own]
+    pairs = [word.partition("=")[::2] for word in own]
+    if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{twice[0]} is given twice")
+    return dict(pairs)
 
 
 def is_of_source(key: str) -> bool:

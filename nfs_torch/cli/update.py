@@ -4,14 +4,22 @@ import argparse
 import hashlib
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from filelock import FileLock
 
-from nfs_torch.cli.predict import safe_output, source_for
+from nfs_torch.cli.predict import (
+    read_weather_files,
+    safe_output,
+    source_for,
+    take_levels,
+    weather_files,
+)
 from nfs_torch.cli.source import Source
 from nfs_torch.cli.yaml_files import read_settings
 from nfs_torch.data import RECORDS, Table, write_csv
+from nfs_torch.data.axis import show
 from nfs_torch.files import DRAFT_SUFFIX
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.forecaster import MODEL_FILE
@@ -26,16 +34,17 @@ def run(arguments: argparse.Namespace) -> None:
     folders = {word: Path(word).expanduser() for word in words if word not in arguments.settings}
     if not folders:
         raise ValueError("name a run folder")
+    levels = take_levels(arguments)
     runs = [_Run(folder, arguments) for folder in folders.values()]
     if len({each.folder.resolve() for each in runs}) < len(runs):
         raise ValueError("a run is named twice")
     read = [file for each in runs for file in (*each.source.data, *each.training.data)]
-    out = arguments.out and safe_output(arguments.out, read)
+    out = arguments.out and safe_output(arguments.out, [*read, *weather_files(arguments)])
     with ExitStack() as locks:
         for each in sorted(runs, key=lambda each: each.folder.resolve()):  # or two could deadlock
             each.home.mkdir(exist_ok=True)
             locks.enter_context(FileLock(each.home / ".lock"))
-        forecasts = {name: each.update() for name, each in zip(folders, runs, strict=True)}
+        forecasts = {name: each.update(levels) for name, each in zip(folders, runs, strict=True)}
         latest = combine(forecasts) if len(runs) > 1 else forecasts.popitem()[1]
         latest = latest[latest["issue_time"] == latest["issue_time"].max()]
         latest = latest.drop(columns=["split", "observed"], errors="ignore")
@@ -63,6 +72,7 @@ class _Run:
         origin = _origin(folder)
         forecaster = Forecaster.load(folder)
         self.source = source_for(forecaster, arguments)
+        self.weather = read_weather_files(forecaster, arguments, self.source)
         config = read_settings(folder / "config.yaml")[0]
         if _origin(folder) != origin:
             raise ValueError(f"{folder} was trained anew just now; run the same command again")
@@ -74,7 +84,7 @@ class _Run:
         # A model trained anew in this folder starts a state of its own, and the old one stays.
         self.state = self.home / f"state-{origin}.safetensors"
 
-    def update(self) -> pd.DataFrame:
+    def update(self, levels: list[float]) -> pd.DataFrame:
         """Learn from the new data. Returns all the forecasts, the last with any correction."""
         tables, notes, before = self.source.tables(), [], 0
         if self.state.exists():
@@ -86,13 +96,22 @@ class _Run:
         else:
             notes.append("The training record has moved or changed, so the history starts here.")
         self.stream.update(tables)
-        for note in (*notes, *self.stream.notes):
+        latest = self.stream.latest(**self.weather, threshold=levels)
+        for note in (*notes, *self.stream.notes, *latest.attrs.get("notes", ())):
             print(f"Note: {note}")
-        count, rules = max(0, self.stream.learnt.sum() - before), self.stream.memory.layer().n_rules
-        print(f"{self.folder}: learnt {count:,} new sample{'s' * int(count != 1)}; {rules} rules")
-        self.forecasts = self.stream.forecasts()
-        both = pd.concat([self.forecasts, self.stream.latest()])
-        return both.drop_duplicates(["issue_time", "lead"], keep="last")
+        print(f"{self.folder}: {self._progress(before)}")
+        self.forecasts = self.stream.forecasts(threshold=levels)
+        earlier = self.forecasts[self.forecasts["issue_time"] < latest["issue_time"].max()]
+        members = {"members": "Int64"} if self.weather else {}
+        return pd.concat([earlier, latest])[latest.columns].astype(members)
+
+    def _progress(self, before: int) -> str:
+        """What the update did, given how many samples had been learnt before it."""
+        stream: Any = self.stream
+        if not stream.learns:
+            return f"carried forward to {show(stream.record.frame.index[-1])}, as it was trained"
+        count, rules = max(0, stream.learnt.sum() - before), stream.memory.layer().n_rules
+        return f"learnt {count:,} new sample{'s' * int(count != 1)}; {rules} rules"
 
     def _training_record(self) -> list[Table]:
         if not all(name in RECORDS or Path(name).exists() for name in self.training.data):

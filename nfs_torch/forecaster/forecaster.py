@@ -184,12 +184,7 @@ class Forecaster(Settings):
             A plain table has no ``issue_time``, ``lead`` or ``flood_probability``. With
             ``weather``, ``attrs["notes"]`` says what was assumed about it or left out.
         """
-        each, levels = self._issue(data, weather, archive), as_levels(threshold)
-        frames = [predictor.frame(issued, levels) for predictor, issued in each]
-        unwanted = ["split"] + ["lead"] * self.models_.predictors[0].recipe.plain
-        frame = pd.concat(frames, ignore_index=True).drop(columns=unwanted)
-        if weather is not None:
-            frame.attrs["notes"] = _by_series({one.table.name: one.table.notes for _, one in each})
+        frame = forecasts_of(self._issue(data, weather, archive), threshold)
         fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.models_))
         if fixed and (count := int((frame["flag"] == "no rule fired").sum())):
             message = f"no rule fires for {count} of {len(frame)} forecasts; they get the fallback"
@@ -199,11 +194,11 @@ class Forecaster(Settings):
     def evaluate(self, data: Data) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The forecasts that have an observation, with their ``split``, and their scores."""
         each = self._issue(data)
-        return _observed_forecasts(each), _scores(each)
+        return _observed_forecasts(each), scores_of(each)
 
     def score(self, data: Data, *, weather: Any = None, archive: Any = None) -> pd.DataFrame:
         """A row of scores for each series, split and lead time; see :meth:`predict`."""
-        return _scores(self._issue(data, weather, archive))
+        return scores_of(self._issue(data, weather, archive))
 
     def fill(self, data: Data) -> pd.DataFrame:
         """The record with the gaps in its target filled and marked.
@@ -356,13 +351,24 @@ def notes_of(
     return list(dict.fromkeys(read + _by_series(dict(zip(names, found, strict=True)))))
 
 
+def forecasts_of(each: list[tuple[Predictor, Issued]], threshold: Any = ()) -> pd.DataFrame:
+    """What :meth:`Forecaster.predict` returns, from what was issued for each series."""
+    frames = [predictor.frame(issued, as_levels(threshold)) for predictor, issued in each]
+    unwanted = ["split"] + ["lead"] * each[0][0].recipe.plain
+    frame = pd.concat(frames, ignore_index=True).drop(columns=unwanted)
+    if "members" in frame:
+        frame.attrs["notes"] = _by_series({one.table.name: one.table.notes for _, one in each})
+    return frame
+
+
 def _observed_forecasts(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
     forecasts = pd.concat([predictor.frame(issued) for predictor, issued in each])
     scored = forecasts["observed"].notna() & (forecasts["split"] != SPLITS[UNUSED])
     return forecasts[scored].reset_index(drop=True)
 
 
-def _scores(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
+def scores_of(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
+    """What :meth:`Forecaster.score` returns, likewise."""
     blocks = [predictor.scores(issued) for predictor, issued in each]
     names = np.repeat([issued.table.name for _, issued in each], list(map(len, blocks)))
     return score_table(np.concatenate(blocks), names).reset_index(drop=True)

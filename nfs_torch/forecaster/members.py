@@ -61,7 +61,8 @@ def members_of(weather: Weather, table: Table, recipe: Recipe) -> Members:
     keys, notes = frame.index.to_frame(index=False), list(weather.notes)
     longest = keys["lead"].max() if "lead" in keys else keys["time"].nunique()
     axis = table.frame.index.append(table.future(recipe.ahead + min(longest, MAX_STEPS) + 2))
-    origins, steps = _origins_and_steps(keys, axis, _last_reading(table, recipe), recipe, notes)
+    last = _last_reading(table, recipe)
+    origins, steps = _origins_and_steps(keys, axis, last, recipe, notes)
 
     is_usable = (origins >= 0) & (origins < len(table.frame))
     if not (is_usable & (steps == 1)).any():
@@ -70,6 +71,11 @@ def members_of(weather: Weather, table: Table, recipe: Recipe) -> Members:
             "no weather forecast starts one step after a row of the record: the record runs from "
             f"{show(axis[0])} to {show(table.frame.index[-1])}, and the weather's "
             f"{first.name} from {show(first.min())} to {show(first.max())}"
+        )
+    if origins.max() < last:
+        notes.append(
+            f"The latest weather forecast starts after {show(axis[origins.max()])}, but the "
+            f"readings go on to {show(axis[last])}."
         )
     reach = recipe.ahead or min(
         int(steps[is_usable].max()), MAX_STEPS, len(axis) - len(table.frame)

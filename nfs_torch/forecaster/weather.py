@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,17 +26,22 @@ _FEWEST_TO_CALIBRATE = 50  # forecasts for each lead time
 
 
 def read_for(models: SeriesModels, source: Any, **options: Any) -> Weather:
-    """Read weather forecasts for fitted models, with the training data's step and gap codes."""
-    recipe = models.predictors[0].recipe
-    kept = {"step": recipe.step, "missing": models.reading.get("missing")} | options
+    """Read weather forecasts for fitted models.
+
+    They seldom come from where the record does. So the training data's form of dates, and any
+    ``options`` but the codes for gaps, serve only a file that cannot be read without them.
+    """
+    recipe, given = models.predictors[0].recipe, models.reading | options
+    kept = {"step": recipe.step, "missing": given.get("missing")}
     read = partial(read_weather, source, weather_columns(recipe))
     try:
         return read(**kept)
-    except ValueError as error:  # a few dates may not show the order of day and month
-        try:
-            return read(**{"date_format": recipe.shown.get("date_format")} | kept)
-        except ValueError:
-            raise error from None
+    except ValueError:
+        with suppress(ValueError):
+            return read(**options | kept)
+        with suppress(ValueError):
+            return read(**{"date_format": recipe.shown.get("date_format")} | options | kept)
+        raise
 
 
 def issue_all(

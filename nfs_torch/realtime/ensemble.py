@@ -22,8 +22,8 @@ def combine(forecasts: Mapping[str, pd.DataFrame], half_life: float = 30.0) -> p
         half_life: After how many more errors an error counts half.
 
     Returns:
-        The columns ``issue_time``, ``time``, ``lead``, ``observed`` and ``simulated``, and
-        ``weight NAME`` for each member.
+        The columns ``issue_time``, ``time``, ``lead``, ``observed`` and ``simulated``, the
+        weighted chance of passing each ``threshold``, and ``weight NAME`` for each member.
     """
     require_within(0, np.inf, half_life=half_life)
     members = {name: frame.set_index(_KEYS) for name, frame in forecasts.items()}
@@ -45,6 +45,9 @@ def combine(forecasts: Mapping[str, pd.DataFrame], half_life: float = 30.0) -> p
         _weights(part, half_life) for _, part in errors.groupby("lead")
     ).sort_index()
     mean = {"observed": truth, "simulated": (weights * simulated).sum(axis=1)}
+    for column in next(iter(members.values())).filter(like="flood_probability_"):
+        chances = pd.concat({name: m[column] for name, m in members.items()}, axis=1, join="inner")
+        mean[column] = (weights * chances).sum(axis=1)
     return pd.DataFrame(mean).join(weights.add_prefix("weight ")).reset_index()
 
 

@@ -14,12 +14,15 @@ from torch import Tensor, nn
 from nfs_torch.data import Table
 from nfs_torch.data.later import read_later
 from nfs_torch.features.notes import set_aside_notes
+from nfs_torch.features.recipe import IssueTimes
 from nfs_torch.features.samples import evaluate
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.forecaster.forecaster import Data, tables_of
+from nfs_torch.forecaster.forecaster import Data, forecasts_of, tables_of
 from nfs_torch.forecaster.predictor import FLAGS, Issued, Predictor, SeriesModels
+from nfs_torch.forecaster.reporting import as_levels
 from nfs_torch.forecaster.scoring import score_table
+from nfs_torch.forecaster.weather import issue_all
 from nfs_torch.fuzzy import TSK
 from nfs_torch.learning.online import RLS, Corrections, Memory
 from nfs_torch.model.file import read_model, save_model
@@ -33,7 +36,9 @@ class Stream(nn.Module):
 
     Make one with :meth:`of`. No forecast comes from rules that have learnt anything after its
     issue time, so feeding a stream a whole record is a backtest. After a correction, the rules are
-    as if the right value had come at once, and the forecasts stay as they were issued.
+    as if the right value had come at once, and the forecasts stay as they were issued. A model
+    that cannot go on learning, such as the water balance, keeps its parameters and gives what one
+    ``predict`` over the whole record would.
 
     Args:
         models: The forecaster as it was trained.
@@ -73,7 +78,8 @@ class Stream(nn.Module):
         self.models, self.forgetting = models, forgetting
         self.record = None if record is None else unpacked(**record)
         self.learnt = np.asarray(learnt).astype(bool)
-        self.issued = np.asarray(issued).reshape(-1, len(self.predictor.recipe.leads))
+        width = len(self.predictor.recipe.leads) * self.predictor.model.head.width
+        self.issued = np.asarray(issued).reshape(-1, width)
         self.notes: list[str] = []
         self.state = self._first_memory().state if state is None else state
         self.current = current
@@ -106,6 +112,13 @@ class Stream(nn.Module):
         return self.models.predictors[0]
 
     @property
+    def learns(self) -> bool:
+        """Whether the model goes on learning. Any other is carried forward as it was trained."""
+        model = self.predictor.model
+        is_solvable = isinstance(model.core, TSK) and model.head.width == 1
+        return is_solvable or isinstance(getattr(model.core, "memory", None), Memory)
+
+    @property
     def memory(self) -> Memory:
         """A copy of the learner as it now stands."""
         return replace(self._first_memory(), state=copy.deepcopy(self.state))
@@ -128,32 +141,23 @@ class Stream(nn.Module):
         if (np.diff(is_training.astype(int)) > 0).any():
             raise ValueError("real time needs a model that was trained on a chronological split")
         times = recipe.issue_times(record, predictor.reads)
-        windows, rows = recipe.windows([times], predictor.window, predictor.reads), times.rows
-        x = evaluate(predictor.model.core_inputs, windows)
-        observed, _, late = recipe.screened(record, recipe.target)
-        y = torch.from_numpy(recipe.to_model(recipe.at_leads(observed, rows)))
-        y = predictor.model.head.standardize(y)
+        rows, observed = times.rows, recipe.observed(record)
 
         added = ((0, len(record.frame) - len(self.learnt)), (0, 0))
         learnt, marks = np.pad(self.learnt, added[0]), np.pad(self.marks, added)
         issued = np.pad(self.issued, added, constant_values=np.nan)
         trained: Any = recipe.at_leads(is_training, rows, False).all(1)
         learnt[rows[trained]] = True
-        # A simulation's target arrives with its inputs, and must wait until it has been forecast.
-        delay = max(1, *recipe.leads)
-        horizon = np.flatnonzero(learnt).max(initial=-delay) + delay  # of what the rules know
-        if self.record is None or first_changed < len(self.learnt):
-            memory = self._first_memory(x[trained & ~times.estimated])
-            learnt[rows[~trained]] = False
-        else:
-            memory = self.memory
-        # A target that was in doubt waits for the reading that confirmed it.
-        known_at = rows + (recipe.at_leads(late, rows, False) + recipe.leads).max(1).clip(delay)
+        horizon = np.flatnonzero(learnt).max(initial=-self._delay) + self._delay
+        asked = np.flatnonzero(rows >= horizon)  # after all that the rules know
         last = len(record.frame) - 1 - recipe.ahead  # the latest possible issue time
-        is_due = ~y.isnan().any(1).numpy() & ~times.estimated & (known_at <= last)
-        taught, asked = np.flatnonzero(is_due & ~learnt[rows]), np.flatnonzero(rows >= horizon)
-        outputs = _replay(memory, x, y, taught, known_at[taught], asked, rows[asked])
-        learnt[rows[taught]] = True
+        if self.learns:
+            is_anew = self.record is None or first_changed < len(self.learnt)
+            state, outputs = self._learn(record, times, trained, learnt, asked, is_anew)
+        else:
+            state, outputs = {}, self.issued[:0]
+            if len(asked):
+                outputs = predictor.issue(record, times.take(asked)).raw.double().numpy()
 
         is_first = np.isnan(issued[rows[asked]]).any(1)  # a forecast is never overwritten
         new = predictor.issue(record, times.take(asked[is_first]), outputs[is_first])
@@ -164,7 +168,7 @@ class Stream(nn.Module):
             notes.append("The training period has changed; train again to learn from that.")
         if last not in rows and not (recipe.ahead and np.isnan(observed[max(0, last) :]).all()):
             notes.append("No forecast could be issued from the last row: an input has a gap.")
-        self.record, self.state, self.learnt = record, memory.state, learnt
+        self.record, self.state, self.learnt = record, state, learnt
         self.issued, self.marks = issued, marks
         self.current = torch.tensor(outputs[-1]) if len(asked) else None
         self.notes = [*tables[0].notes, *notes]
@@ -177,18 +181,30 @@ class Stream(nn.Module):
         apart = (training.mean() - pd.Series(recipe.means)).abs()
         return bool((apart <= 0.05 * training.std() + 1e-9 * training.abs().max()).all())
 
-    def forecasts(self) -> pd.DataFrame:
+    def forecasts(self, *, threshold: Any = ()) -> pd.DataFrame:
         """Every forecast as it was issued, with its ``split`` and what has since been observed."""
         issued = self._issued()
-        return self.predictor.frame(issued._replace(flags=self.marks[issued.times.rows, 0]))
+        flags = self.marks[issued.times.rows, 0]
+        return self.predictor.frame(issued._replace(flags=flags), as_levels(threshold))
 
-    def latest(self) -> pd.DataFrame:
-        """The forecasts of the last issue time, made again if its readings have been corrected."""
+    def latest(
+        self, *, weather: Any = None, archive: Any = None, threshold: Any = ()
+    ) -> pd.DataFrame:
+        """The forecasts of the last issue time, made again if its readings have been corrected.
+
+        The arguments are those of :meth:`Forecaster.predict`. Forecast weather is never kept.
+        """
+        if self.record is not None and (weather is not None or archive is not None):
+            models = self.forecaster().models_
+            each = issue_all(models, [(models.predictors[0], self.record)], weather, archive)
+            frame = forecasts_of(each, threshold)
+            return frame[frame["issue_time"] == frame["issue_time"].max()].reset_index(drop=True)
         if self.current is None or self.record is None:
-            return self.forecasts().tail(len(self.predictor.recipe.leads)).reset_index(drop=True)
+            frame = self.forecasts(threshold=threshold)
+            return frame.tail(len(self.predictor.recipe.leads)).reset_index(drop=True)
         times = self.predictor.recipe.issue_times(self.record, self.predictor.reads)
         issued = self.predictor.issue(self.record, times.take(np.array([-1])), self.current[None])
-        return self.predictor.frame(issued)
+        return self.predictor.frame(issued, as_levels(threshold))
 
     def score(self) -> pd.DataFrame:
         """Scores of the forecasts as they were issued, for each split and lead time."""
@@ -198,7 +214,8 @@ class Stream(nn.Module):
     def forecaster(self) -> Forecaster:
         """A frozen forecaster with the rules as they now stand, to explain, export or save."""
         models = copy.deepcopy(self.models)
-        models.predictors[0].model.core = self.memory.layer().eval()
+        if self.learns:
+            models.predictors[0].model.core = self.memory.layer().eval()
         return Forecaster.of(models)
 
     def spec(self) -> dict[str, Any]:
@@ -214,15 +231,57 @@ class Stream(nn.Module):
             "current": self.current,
         }
 
+    @property
+    def _delay(self) -> int:
+        """A simulation's target arrives with its inputs, and must wait until it is forecast."""
+        return max(1, *self.predictor.recipe.leads)
+
+    def _learn(
+        self,
+        record: Table,
+        times: IssueTimes,
+        trained: np.ndarray,
+        learnt: np.ndarray,
+        asked: np.ndarray,
+        is_anew: bool,
+    ) -> tuple[dict[str, Any], np.ndarray]:
+        """Learn the samples that are due, and mark them in ``learnt``.
+
+        Args:
+            record: All the readings.
+            times: Their issue times.
+            trained: For each of those, whether its sample lies in the training period.
+            learnt: For each row of the record, whether its sample has been learnt.
+            asked: The positions of the issue times at which to forecast.
+            is_anew: Whether to start again from the trained model.
+
+        Returns:
+            The learner's new tables, and the layer's outputs at the issue times asked for.
+        """
+        predictor, recipe, rows = self.predictor, self.predictor.recipe, times.rows
+        windows = recipe.windows([times], predictor.window, predictor.reads)
+        x = evaluate(predictor.model.core_inputs, windows)
+        observed, _, late = recipe.screened(record, recipe.target)
+        y = torch.from_numpy(recipe.to_model(recipe.at_leads(observed, rows)))
+        y = predictor.model.head.standardize(y)
+        memory = self._first_memory(x[trained & ~times.estimated]) if is_anew else self.memory
+        if is_anew:
+            learnt[rows[~trained]] = False
+        # A target that was in doubt waits for the reading that confirmed it.
+        waits = (recipe.at_leads(late, rows, False) + recipe.leads).max(1).clip(self._delay)
+        is_known = rows + waits < len(record.frame) - recipe.ahead
+        is_due = ~y.isnan().any(1).numpy() & ~times.estimated & is_known
+        taught = np.flatnonzero(is_due & ~learnt[rows])
+        outputs = _replay(memory, x, y, taught, (rows + waits)[taught], asked, rows[asked])
+        learnt[rows[taught]] = True
+        return memory.state, outputs
+
     def _first_memory(self, training: Tensor | None = None) -> Memory:
         layer = self.predictor.model.core
-        if hasattr(layer, "memory"):
+        if isinstance(getattr(layer, "memory", None), Memory):
             return copy.deepcopy(layer.memory)
-        if not isinstance(layer, TSK) or self.predictor.model.head.width != 1:
-            raise ValueError(
-                "this model cannot go on learning; use DENFIS, SaFIN, GSETSK, or a TSK or ANFIS "
-                "model with the point head"
-            )
+        if not self.learns:
+            return Memory()
         return Corrections.of(layer, self.forgetting, RLS.ridge, training)
 
     def _issued(self) -> Issued:

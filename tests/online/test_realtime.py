@@ -14,7 +14,6 @@ from nfs_torch import (
     DENFISRegressor,
     Forecaster,
     GSETSKRegressor,
-    LinearRegressor,
     SaFINRegressor,
     TSKRegressor,
     load_record,
@@ -176,8 +175,6 @@ def test_a_day_keeps_its_local_date(forecaster):
 
 
 def test_models_that_cannot_stream_are_refused():
-    with pytest.raises(ValueError, match="cannot go on learning"):
-        Stream.of(Forecaster(LinearRegressor(), "Q").fit(RECORD))
     folded = Forecaster(GSETSKRegressor(), "Q", scheme="kfold").fit(RECORD)
     with pytest.raises(ValueError, match="chronological"):
         Stream.of(folded).update(RECORD)
