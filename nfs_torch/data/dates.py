@@ -26,6 +26,14 @@ CLOCK = (
 )
 
 
+class AmbiguousDatesError(ValueError):
+    """The dates fit several ``formats``."""
+
+    def __init__(self, message: str, formats: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.formats = formats or []
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """A column as stripped text, whole numbers without a decimal point."""
     if pd.api.types.is_float_dtype(column):
@@ -99,9 +107,10 @@ def parse_dates(days: pd.Series, date_format: str | None, cells: Cells) -> pd.Se
             "mend it, or set date_format=..."
         )
     if not dates.equals(tried[best[-1]]):
-        raise ValueError(
+        raise AmbiguousDatesError(
             f"{place(days, dates != tried[best[-1]])}, and no date shows whether the day or the "
-            f"month comes first; set date_format={spelt[0]} or date_format={spelt[-1]}"
+            f"month comes first; set date_format={spelt[0]} or date_format={spelt[-1]}",
+            spelt,
         )
     if "%y" in best[0]:
         ahead = dates.dt.year > pd.Timestamp.now().year + 1

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from nfs_torch.data.axis import length, parse_step, show
-from nfs_torch.data.dates import as_text
+from nfs_torch.data.dates import AmbiguousDatesError, as_text
 from nfs_torch.data.files import frame_cells, read_cells
 from nfs_torch.data.numbers import parse_column, to_numbers
 from nfs_torch.data.options import ReadOptions
@@ -89,7 +89,14 @@ def _parts(cells: Cells, options: ReadOptions, columns: Sequence[str]) -> list[W
     """One file's values: those without a member, and those of each numbered member."""
     if cells.frame.empty:
         raise ValueError("there are no rows of numbers to read")
-    keys = _take_keys(cells, options)
+    try:
+        keys, cells = _keys_and_rest(cells, options)
+    except AmbiguousDatesError as error:  # as a week's dates often are, but for their known step
+        tried = [_keys_and_rest(cells, replace(options, date_format=f)) for f in error.formats]
+        fitting = [pair for pair in tried if options.step and _runs_on(pair[0], options.step)]
+        if len(fitting) != 1:
+            raise
+        keys, cells = fitting[0]
     values = to_numbers(cells, options, plain=False).set_axis(pd.MultiIndex.from_frame(keys))
     members = {} if "member" in keys else _numbered(values.columns, columns)
     shared = values.drop(columns=[name for own in members.values() for name in own])
@@ -115,8 +122,17 @@ def _numbered(names: Sequence[str], wanted: Sequence[str]) -> dict[str, dict[str
     return members | ({"control": control} if control else {})
 
 
-def _take_keys(cells: Cells, options: ReadOptions) -> pd.DataFrame:
-    """Remove the columns that say which forecast a row belongs to, and return the ``KEYS``."""
+def _runs_on(keys: pd.DataFrame, step: str) -> bool:
+    """Whether the rows' times follow each other step by step."""
+    times = (
+        pd.DatetimeIndex(keys["time" if "time" in keys else "issue_time"]).unique().sort_values()
+    )
+    return len(times) > 1 and (times[:-1] + parse_step(step, "step")).equals(times[1:])
+
+
+def _keys_and_rest(cells: Cells, options: ReadOptions) -> tuple[pd.DataFrame, Cells]:
+    """The ``KEYS`` of each row, and the cells without the columns that gave them."""
+    cells = replace(cells, frame=cells.frame.copy(), notes=[*cells.notes], units={**cells.units})
     named = {role: _named(cells.frame, role) for role in _ROLES}
     dated = [name for name in cells.frame if looks_like(cells.frame[name], DATE)]
     if named["valid"] and not named["issue"] and "time" in dated:  # as in GRIB files
@@ -142,7 +158,7 @@ def _take_keys(cells: Cells, options: ReadOptions) -> pd.DataFrame:
     # Times repeat here for good reasons, so only a column's name can show that it names series.
     series = take_series(cells, times, replace(options, duplicates="first"))
     keys |= {} if series is None else {"series": series}
-    return pd.DataFrame({key: keys[key] for key in KEYS if key in keys})
+    return pd.DataFrame({key: keys[key] for key in KEYS if key in keys}), cells
 
 
 def _named(frame: pd.DataFrame, role: str) -> str | None:

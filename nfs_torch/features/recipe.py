@@ -231,11 +231,14 @@ class Recipe:
         """For each row, whether every lag is present."""
         return ~at_any_lag({name: np.isnan(x) for name, x in sources.items()}, self.lags, True)
 
-    def issue_times(self, table: Table, reads: str = "inputs") -> IssueTimes:
-        """Find a table's issue times, and the series for a model that ``reads`` those columns."""
+    def issue_times(self, table: Table, reads: str = "inputs", is_due: bool = False) -> IssueTimes:
+        """Find a table's issue times, and the series for a model that ``reads`` those columns.
+
+        A row with no reading is taken for the future, unless a forecast from it ``is_due``.
+        """
         if reads == "leads":
             each = [self.for_lead(lead).issue_times(table) for lead in self.leads]
-            return self.issue_times(table).beside(each)
+            return self.issue_times(table, is_due=is_due).beside(each)
         columns = self._screened_sources(table)
         sources = {name: column.values for name, column in columns.items()}
         raw = self.filled(sources, table.frame.index)
@@ -252,7 +255,7 @@ class Recipe:
             unscored = np.isnan(self.at_leads(self.observed(table), np.arange(len(raw)))).all(1)
             complete |= unscored & self.complete(needed)
         late = np.any([columns[name].late for name in needed], 0)
-        estimated = self._bridged({name: columns[name] for name in needed}) | (late & complete)
+        estimated = self._bridged({n: columns[n] for n in needed}, is_due) | (late & complete)
         rows, known = (complete | estimated).nonzero()[0], all_known(needed)
         whole = np.ones(len(known), bool)
         if self.reach:
@@ -359,7 +362,7 @@ class Recipe:
         fixed = [np.full(len(frame), attribute_of(table, name, fills)) for name in self.attributes]
         return [frame[name].to_numpy() for name in self.features] + fixed
 
-    def _bridged(self, columns: dict[str, Screened]) -> np.ndarray:
+    def _bridged(self, columns: dict[str, Screened], is_due: bool) -> np.ndarray:
         """For each row, whether some lags are missing and estimates may stand in for them all."""
         gaps = {name: np.isnan(column.values) for name, column in columns.items()}
         if not self.autocorrelations or not any(map(np.any, gaps.values())):
@@ -367,7 +370,8 @@ class Recipe:
         blank = {name: gaps[name] & ~column.aside for name, column in columns.items()}
         too_old = {name: blank[name] & ~can_bridge(columns[name].values) for name in columns}
         bridged = at_any_lag(gaps, self.lags, False) & ~at_any_lag(too_old, self.lags, True)
-        for shift in {*map(self._shift, columns)}:  # the issue time, and the time of known weather
+        shifts = {*map(self._shift, columns)}  # the issue time, and the time of known weather
+        for shift in () if is_due else shifts:
             bridged &= ~np.all([blank[n] for n in columns if self._shift(n) == shift], 0)
         return bridged
 

@@ -26,7 +26,7 @@ def run_members(predictor: Predictor, members: Members) -> tuple[Issued, np.ndar
     leads = np.array(recipe.leads if recipe.ahead else range(1, steps + 1))
     reaches = ~np.isnan(members.values[:, :, leads - 1, 0])
     record = _record_times(predictor, members)
-    trunk = recipe.windows([record], predictor.window, predictor.reads)
+    trunk = predictor.windows_at(record._replace(first_seen={}))
     raw = torch.full((count, issues, len(leads), predictor.model.head.width), torch.nan).double()
     flags, estimated = np.full(issues, -1), np.zeros(issues, bool)
 
@@ -100,7 +100,7 @@ def _branch(
             members.values[member, issue, :, k], nan=recipe.means[name]
         )
         frame[name] = column.ravel()
-    times = recipe.issue_times(replace(table, frame=frame), predictor.reads)
+    times = recipe.issue_times(replace(table, frame=frame), predictor.reads, is_due=True)
 
     last = past - 1 + steps - recipe.ahead  # the row of a case on which its last window ends
     case, row = np.divmod(times.rows, len(offsets))

@@ -32,7 +32,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("form", SAME)
 def test_every_layout_of_members_reads_alike(read, form):
-    found = read(*SAME[form])
+    found = read(*SAME[form], step="D")
     assert found["time"].dt.strftime("%m-%d").tolist() == ["05-01", "05-01", "05-02", "05-02"]
     rows = [["1", 0, 12], ["2", 9, 12], ["1", 4, 13], ["2", 1, 13]]
     assert found[["member", "P", "T"]].to_numpy().tolist() == rows
@@ -65,6 +65,7 @@ def test_an_archive_gives_its_issue_times_and_leads(read, text, step):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("date,P\n01/05/2024,1\n02/05/2024,1\n", "the day or the month comes first"),
         ("P,T\n1,2\n3,4\n", "needs a column of dates"),
         ("date,member,P\n2024-05-01,,1\n2024-05-02,1,1\n", "name the member on every row"),
         ("issued,lead (h),P\n2024-05-01,24,1\n2024-05-01,48,1\n", "to which day a total belongs"),

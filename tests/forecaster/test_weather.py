@@ -70,6 +70,17 @@ def test_the_weather_to_come_needs_no_history(case):
     assert found["flag"].tolist() == expected["flag"].tolist()
 
 
+def test_a_gauge_that_missed_its_last_readings_still_gives_a_flagged_forecast():
+    late = PAST.copy()
+    late.iloc[-2:, 1] = np.nan
+    found = fitted("linear").predict(late, weather=COMING)
+    assert found["time"].tolist() == COMING.index.tolist()
+    assert (found["flag"] == "input estimated").all()
+    late.iloc[-9:, 1] = np.nan
+    with pytest.raises(ValueError, match="no forecast can be issued at 2005-02-05"):
+        fitted("linear").predict(late, weather=COMING)
+
+
 def test_members_pool_into_a_mixture():
     forecaster = fitted("linear")
     dry, wet = (forecaster.predict(PAST, weather=members(rain)) for rain in (0, 10))
@@ -136,7 +147,7 @@ def test_no_later_reading_calibrates_or_changes_a_forecast():
         ({"weather": COMING.shift(6, "h")}, "not on the record's step"),
         ({"weather": COMING.assign(station="x")}, "the weather is for 'x'"),
         ({"weather": pd.concat([COMING, COMING + 1])}, "called member or issue_time"),
-        ({"weather": COMING, "archive": archive(1, 1, 1480)}, "has 14 usable forecasts"),
+        ({"weather": COMING, "archive": archive(1, 1, 1480)}, "has 16 usable forecasts"),
         ({"weather": COMING, "archive": archive(2, 1, 1480)}, "cannot calibrate each other"),
         ({"archive": COMING}, "give the weather too"),
         ({"threshold": "high"}, "threshold takes a number"),
@@ -184,8 +195,7 @@ def test_a_forecaster_fills_a_gap_from_the_last_reading():
     gappy = RECORD.copy()
     gappy.iloc[1000:1020, 1] = np.nan
     filled = fitted("linear").fill(gappy)[1000:1020]
-    marks = ["filled"] * 3 + ["filled (input estimated)"] * 3 + ["missing"] * 14
-    assert filled["Q_flag"].tolist() == marks
+    assert filled["Q_flag"].tolist() == ["filled"] * 3 + ["missing"] * 17
     np.testing.assert_allclose(filled["Q"][:3], RECORD["Q"][1000:1003], atol=0.2)
 
 
