@@ -244,7 +244,7 @@ def _merged(frames: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
         return frame
     groups = frame.groupby(level=keys)
     if (clash := (groups.max() > groups.min()).stack()).any():
-        *labels, name = clash.idxmax()  # type: ignore[misc]
+        *labels, name = clash.idxmax()
         where = ", ".join(f"{key} {show(label)}" for key, label in zip(keys, labels, strict=True))
         raise ValueError(
             f"the weather has different values of {name!r} for {where}; tell its forecasts apart "

@@ -237,8 +237,8 @@ class Recipe:
         A row with no reading is taken for the future, unless a forecast from it ``is_due``.
         """
         if reads == "leads":
-            each = [self.for_lead(lead).issue_times(table) for lead in self.leads]
-            return self.issue_times(table, is_due=is_due).beside(each)
+            leads = [self.for_lead(lead).issue_times(table) for lead in self.leads]
+            return self.issue_times(table, is_due=is_due).beside(leads)
         columns = self._screened_sources(table)
         sources = {name: column.values for name, column in columns.items()}
         raw = self.filled(sources, table.frame.index)

@@ -52,7 +52,7 @@ def run_members(predictor: Predictor, members: Members) -> tuple[Issued, np.ndar
     times = record._replace(
         rows=members.rows, outside=unknown, whole=unknown, estimated=estimated, signed=signed
     )
-    kept = flags >= 0
+    kept: Any = flags >= 0
     return Issued(members.table, times.take(kept), trunk, raw.flatten(-2)[:, kept]), flags[kept]
 
 

@@ -103,7 +103,7 @@ def _of_series(frame: pd.DataFrame, name: str) -> pd.DataFrame:
         return frame
     names = list(frame.index.unique("series"))
     try:
-        return frame.xs(pick(names, [name])[0], level="series")  # type: ignore[return-value]
+        return frame.xs(pick(names, [name])[0], level="series")
     except ValueError:
         raise ValueError(f"the weather is for {listed(names)}, not for {name!r}") from None
 

@@ -1,7 +1,7 @@
 """Sums of squares that Levenberg-Marquardt can minimise."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +23,7 @@ class Objective(Protocol):
             ``(*, P)``. They add :math:`\sum k (p - p_0)^2` to the cost.
     """
 
-    parameters: Sequence[Tensor]
+    parameters: list[Any]
     prior: tuple[Tensor, Tensor] | None
 
     def cost(self) -> Tensor:
@@ -51,7 +51,7 @@ def unflattened(values: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
 class SquaredError:
     """The mean squared error of any module, with a Jacobian from forward-mode differentiation."""
 
-    prior = None
+    prior: tuple[Tensor, Tensor] | None = None
 
     def __init__(self, model: nn.Module, train: Samples) -> None:
         if any(isinstance(part, nn.RNNBase) for part in model.modules()):

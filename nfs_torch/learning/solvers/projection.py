@@ -29,6 +29,7 @@ class ProjectedError:
         ridge: The ridge per row. It is read at each call, so it may change in place.
     """
 
+    rules: Any
     prior: tuple[Tensor, Tensor] | None = None
 
     def __init__(self, fit: ConsequentFit, ridge: Tensor) -> None:

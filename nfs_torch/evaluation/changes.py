@@ -1,0 +1,107 @@
+"""Changing a record's weather, as a climate scenario asks."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.data.table import find_column, listed, normalize_name
+from nfs_torch.features.quantities import columns_of, quantity_of
+
+_CHANGE = re.compile(r"(?P<sign>[-+*x])\s*(?P<size>\d+\.?\d*|\.\d+)\s*(?P<percent>%)?")
+_ALL_OF = {"precip": "rain", "precipitation": "rain", "temp": "temperature"}
+_ALL_OF |= {quantity: quantity for quantity in ("rain", "temperature", "pet")}
+_OUDIN_ZERO = -5.0  # °C, at which potential evaporation ends
+_LEAST_IN_KELVIN = 150.0
+
+
+def changed(
+    weather: pd.DataFrame, changes: Mapping[str, Any], inputs: Sequence[str], units: dict[str, str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The weather after some changes, and a sentence on each.
+
+    Args:
+        weather: Dated columns.
+        changes: See :func:`~nfs_torch.scenario`.
+        inputs: The columns that the model reads.
+        units: The unit of each column that states one.
+    """
+    if not changes:
+        raise ValueError(f"name a change, such as precip=-10% or temp=+2, of {listed(inputs)}")
+    after, notes, done = weather.copy(), [], list[str]()
+    for key, change in changes.items():
+        names = _columns(weather, key)
+        if twice := [name for name in names if name in done]:
+            raise ValueError(f"{twice[0]!r} is changed twice")
+        drives_pet = quantity_of(names[0]) == "temperature" and columns_of("pet", inputs)
+        if not (drives_pet or {*names} & {*inputs}):
+            raise ValueError(f"the model does not read {listed(names)}, only {listed(inputs)}")
+        for name in names:
+            after[name] = _applied(weather[name], key, change)
+        notes.append(f"Changed {listed(names)} by {change}.")
+        done += names
+    warmed = columns_of("temperature", done)
+    for name in (name for name in columns_of("pet", inputs) if warmed and name not in done):
+        before, later = (_celsius(frame[warmed], units) for frame in (weather, after))
+        after[name] = weather[name] * _evaporation_factor(before, later)
+        notes.append(
+            f"{name!r} follows the temperature as in Oudin's formula, and changes by "
+            f"{after[name].sum() / weather[name].sum() - 1:+.1%}; to set that yourself, give a "
+            "change such as pet=+5% or pet=+0%."
+        )
+    return after, notes
+
+
+def _columns(weather: pd.DataFrame, key: str) -> list[str]:
+    """All the columns of a quantity, or the one that a key names."""
+    quantity = _ALL_OF.get(normalize_name(key))
+    return (quantity and columns_of(quantity, weather.columns)) or [find_column(weather, key)]
+
+
+def _applied(values: pd.Series, key: str, change: Any) -> pd.Series:
+    """A column after one change, or after one for each calendar month."""
+    each = list(change) if isinstance(change, list | tuple) else [change]
+    found: Any = [_CHANGE.fullmatch(text.strip()) for text in each if isinstance(text, str)]
+    if len(each) not in (1, 12) or len(found) < len(each) or not all(found):
+        raise ValueError(
+            f"{key}={change} is no change; write it as text such as *0.9, -10% or +2, or give "
+            "twelve of those, from January on"
+        )
+    steps = np.array([_factor_and_offset(**one.groupdict()) for one in found])
+    factor, offset = steps[(pd.DatetimeIndex(values.index).month - 1) % len(steps)].T
+    quantity = quantity_of(str(values.name))
+    if quantity == "temperature" and (factor != 1).any():
+        raise ValueError(f"a temperature has no true zero; change it by degrees, as in {key}=+2")
+    if quantity in ("rain", "pet") and offset.any():
+        raise ValueError(
+            f"{key}={change} would add that amount to every step, dry ones included; change it "
+            f"by a share, as in {key}=-10%"
+        )
+    if (factor < 0).any():
+        raise ValueError(f"{key}={change} takes away more than there is")
+    return values * factor + offset
+
+
+def _factor_and_offset(sign: str, size: str, percent: str | None) -> tuple[float, float]:
+    if sign in "*x":
+        return float(size) / (100 if percent else 1), 0.0
+    return (1 + float(sign + size) / 100, 0.0) if percent else (1.0, float(sign + size))
+
+
+def _celsius(temperatures: pd.DataFrame, units: dict[str, str]) -> pd.Series:
+    mean = temperatures.mean(axis=1)
+    if normalize_name(units.get(temperatures.columns[0], "")).endswith(("f", "fahrenheit")):
+        return (mean - 32) / 1.8
+    return mean - 273.15 if mean.min() > _LEAST_IN_KELVIN else mean
+
+
+def _evaporation_factor(before: pd.Series, after: pd.Series) -> pd.Series:
+    """Potential evaporation grows in proportion to ``T + 5`` °C (Oudin et al., 2005).
+
+    ``T`` is the mean of the calendar month, and at least 0, so that no cold day has a huge factor.
+    """
+    month = pd.DatetimeIndex(before.index).month
+    usual, warming = (t.groupby(month).transform("mean") for t in (before, after - before))
+    return (1 + warming / (usual.clip(0) - _OUDIN_ZERO)).clip(0)
