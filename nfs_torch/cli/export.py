@@ -25,7 +25,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("give --out a file that ends in .fis, .onnx or .txt, or give --format")
     if out and ending != kind:
         raise ValueError(f"--out must end in .{kind}")
-    predictor: Any = build(parse_system(path)) if holds_rules(path) else _predictor(path, arguments.only)
+    predictor: Any = (
+        build(parse_system(path)) if holds_rules(path) else _predictor(path, arguments.only)
+    )
     if arguments.lead is not None and not holds_rules(path):
         predictor = predictor.for_lead(arguments.lead)
     parts = as_fuzzy_model(predictor)

@@ -97,8 +97,12 @@ def _simulated(
     }
     both = pd.concat(runs, axis=1)[index[0] + _WARM_UP : index[-1]]
     if both.empty or both.index[-1] < both.index[0] + _WARM_UP - 31 * _DAY:
-        raise ValueError("a scenario needs two years of weather: one to fill the stores, one to compare")
-    notes.append(f"Compared {show(both.index[0])} to {show(both.index[-1])}, after a year's warm-up.")
+        raise ValueError(
+            "a scenario needs two years of weather: one to fill the stores, one to compare"
+        )
+    notes.append(
+        f"Compared {show(both.index[0])} to {show(both.index[-1])}, after a year's warm-up."
+    )
     is_outside = both.xs("flag", axis=1, level=1) == "outside training range"
     if (share := is_outside["scenario"].mean() - is_outside["baseline"].mean()) >= 0.005:
         notes.append(f"The changes take {share:.0%} of the steps outside the training range.")

@@ -283,14 +283,18 @@ class Forecaster(Settings):
             raise ValueError("this forecaster is not fitted yet; call fit first")
         return self.models_
 
+    def _with_predictors(self, data: Data) -> list[tuple[Predictor, Table]]:
+        """Each series of new data, after its predictor."""
+        models = self._models()
+        tables = read_later(partial(tables_of, data), *models.later_reading(self.reading))
+        return [(models.for_series(table), table) for table in tables]
+
     def _issue(
         self, data: Data, weather: Any = None, archive: Any = None
     ) -> list[tuple[Predictor, Issued]]:
-        models = self._models()
-        tables = read_later(partial(tables_of, data), *models.later_reading(self.reading))
-        pairs = [(models.for_series(table), table) for table in tables]
+        pairs = self._with_predictors(data)
         if weather is not None or archive is not None:
-            return issue_all(models, pairs, weather, archive)
+            return issue_all(self.models_, pairs, weather, archive)
         each = [(predictor, predictor.issue(table)) for predictor, table in pairs]
         if not any(len(issued.raw) for _, issued in each):
             recipe = pairs[0][0].recipe
@@ -347,8 +351,8 @@ def notes_of(
 ) -> list[str]:
     """The notes on reading the series, and on preparing them for these members of stacks."""
     found = [stack.notes[stack.owners[k]] for stack, k in members]
-    read = _by_series({table.name: table.notes for table in tables})
-    return list(dict.fromkeys(read + _by_series(dict(zip(names, found, strict=True)))))
+    read = notes_by_series({table.name: table.notes for table in tables})
+    return list(dict.fromkeys(read + notes_by_series(dict(zip(names, found, strict=True)))))
 
 
 def forecasts_of(each: list[tuple[Predictor, Issued]], threshold: Any = ()) -> pd.DataFrame:
@@ -357,7 +361,7 @@ def forecasts_of(each: list[tuple[Predictor, Issued]], threshold: Any = ()) -> p
     unwanted = ["split"] + ["lead"] * each[0][0].recipe.plain
     frame = pd.concat(frames, ignore_index=True).drop(columns=unwanted)
     if "members" in frame:
-        frame.attrs["notes"] = _by_series({one.table.name: one.table.notes for _, one in each})
+        frame.attrs["notes"] = notes_by_series({one.table.name: one.table.notes for _, one in each})
     return frame
 
 
@@ -374,7 +378,7 @@ def scores_of(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
     return score_table(np.concatenate(blocks), names).reset_index(drop=True)
 
 
-def _by_series(notes: Mapping[str, Sequence[str]]) -> list[str]:
+def notes_by_series(notes: Mapping[str, Sequence[str]]) -> list[str]:
     """The notes of all series. One that does not hold for all says whose it is."""
     return [
         note if all(note in other for other in notes.values()) else f"{name}: {note}"
