@@ -3,8 +3,7 @@
 import copy
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -14,14 +13,23 @@ import torch
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, check_X_y, validate_data
 from torch import Tensor
 
 from nfs_torch.checks import choose
+from nfs_torch.estimators.arguments import (
+    encoding_of,
+    names_of,
+    require_numbers,
+    require_usable,
+    with_weights,
+)
 from nfs_torch.estimators.problem import Context, Problem, Trained
+from nfs_torch.features.categories import encoded
 from nfs_torch.features.samples import Inputs, Samples, Windows, evaluate
 from nfs_torch.features.scaling import Standardize, moments
 from nfs_torch.fuzzy.inspection import warn_if_silent
+from nfs_torch.fuzzy.missing import has_missing
 from nfs_torch.learning.procedure import Schedule
 from nfs_torch.model.fitted import FittedModel
 from nfs_torch.model.heads import HEADS, Head, flood_threshold
@@ -66,6 +74,8 @@ class Estimator(BaseEstimator):
     validation_fraction: float = 0.0
     roots: bool = False
     model_: Any
+    _encoding: Any = None
+    _columns: Any = None
 
     def look_back(self, simulating: bool) -> int | None:
         """The length of the windows that it reads, or ``None`` if it takes flat rows."""
@@ -114,11 +124,16 @@ class Estimator(BaseEstimator):
         front = context.front
         if front is not None:
             front = front.with_roots(train.x) if self.roots else copy.deepcopy(front)
-        flat = train.x if front is None else evaluate(front, train.x)
+        flat: Any = train.x if front is None else evaluate(front, train.x)
         targets = train.y if self._learns_all_effects() else None
-        scaling = Standardize.fit(flat, targets) if self.standardizes else None
+        filled = flat
+        if has_missing(flat):
+            filled = flat.where(flat == flat, flat.nanmean(0).nan_to_num(0.0))
+        scaling = Standardize.fit(filled, targets) if self.standardizes else None
         head = self._make_head(train.y)
-        ranges = torch.stack([flat.amin(0), flat.amax(0)], -1) if torch.is_tensor(flat) else None
+        ranges = (
+            torch.stack([filled.amin(0), filled.amax(0)], -1) if torch.is_tensor(flat) else None
+        )
         learns = front is not None and self._learns_front() and bool(getattr(front, "stores", ()))
         if front is not None:
             front.requires_grad_(learns)
@@ -128,6 +143,8 @@ class Estimator(BaseEstimator):
             if not learns:
                 x = flat if samples is train else x if front is None else evaluate(front, x)
                 x = (x if scaling is None else scaling(x)).to(self.dtype)
+                if scaling is not None and not self._skips_missing() and has_missing(x):
+                    x = x.nan_to_num(0.0)  # type: ignore[union-attr]
             weight = samples.weight if samples.weight is not None and self.takes_weights else None
             y = head.standardize(samples.y).to(self.dtype)
             return Samples(x, y, None if weight is None else weight.to(y))
@@ -137,8 +154,9 @@ class Estimator(BaseEstimator):
             train, validation = whole.take(slice(count, None)), whole.take(slice(count))
         else:
             train, validation = prepared(train), validation and prepared(validation)
+        gaps = self._skips_missing() and any(p and has_missing(p.x) for p in (train, validation))
         return Problem(
-            train, validation, head, scaling, front, whole, learns, is_series, context, ranges
+            train, validation, head, scaling, front, whole, learns, is_series, context, ranges, gaps
         )
 
     def _problem_key(self) -> tuple:
@@ -148,6 +166,7 @@ class Estimator(BaseEstimator):
             type(self),
             repr((self.roots, head)),
             self.takes_weights,
+            self._skips_missing(),
             self._learns_front(),
             self._learns_all_effects(),
         )
@@ -170,13 +189,9 @@ class Estimator(BaseEstimator):
     def _finish(self, problem: Problem, trained: Trained) -> Self:
         """The last phase: keep the fitted model."""
         self.model_, self.module_ = problem.around(trained.core), trained.core
-        names = [getattr(self, name, None) for name in ("feature_names_in_", "classes_")]
-        inputs, outputs = (None if each is None else [*map(str, each)] for each in names)
-        self.model_.inputs, self.model_.outputs, self.model_.ranges = (
-            inputs,
-            outputs,
-            problem.ranges,
-        )
+        self.model_.inputs, self.model_.outputs = self._input_names, names_of(self, "classes_")
+        self.model_.ranges = problem.ranges
+        self.model_.categories = self._encoding[1] if self._encoding else {}
         if problem.ranges is not None:
             self.input_range_ = problem.ranges
         if trained.history:
@@ -196,7 +211,7 @@ class Estimator(BaseEstimator):
         if sample_weight is not None:
             if not self.takes_weights:
                 raise ValueError(f"{self!r} cannot weight its rows; leave sample_weight out")
-            train = _with_weights(train, sample_weight)
+            train = with_weights(train, sample_weight)
         return train, None if X_val is None else self._samples(X_val, y_val, False)
 
     def _make_head(self, y: Tensor) -> Head:
@@ -204,6 +219,20 @@ class Estimator(BaseEstimator):
 
     def _learns_front(self) -> bool:
         return False
+
+    def _skips_missing(self) -> bool:
+        """Whether the core trains on rows with missing inputs, rather than on their means."""
+        return False
+
+    @property
+    def _takes_gaps(self) -> bool:
+        """Whether an input may be missing, as it may in any flat row that is standardised."""
+        return self.standardizes and self.look_back(False) is None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._takes_gaps
+        return tags
 
     def _learns_all_effects(self) -> bool:
         """Whether the training rows are all that says how an input acts."""
@@ -224,20 +253,33 @@ class Estimator(BaseEstimator):
         """The rows, with those to hold out first."""
         return torch.randperm(len(y))
 
+    @property
+    def _input_names(self) -> list[str] | None:
+        """The names of the flat inputs, in which a column of labels has one for each label."""
+        return self._encoding[0] if self._encoding else names_of(self, "feature_names_in_")
+
     def _inputs(self, X: Any, reset: bool, y: Any = "no_validation", **checks: Any) -> Any:
-        """Validate as scikit-learn does, but name a gap's column. It may share ``X``'s memory."""
+        """Validate as scikit-learn does, and encode labels. It may share ``X``'s memory."""
         allow_nd = self.look_back(False) is not None
-        options = {"dtype": np.float64, "ensure_all_finite": False, "allow_nd": allow_nd}
+        options = {"dtype": np.float64, "ensure_all_finite": False, "allow_nd": allow_nd} | checks
+        if reset:
+            self._encoding = encoding_of(X)
         try:
-            checked = validate_data(self, X, y, reset=reset, **options, **checks)
+            if self._encoding:
+                X = pd.DataFrame(X, columns=None if hasattr(X, "columns") else self._columns)
+                validate_data(self, X, reset=reset, skip_check_array=True)
+                self._columns, X = list(X), encoded(X, *self._encoding)
+                checked = (
+                    check_array(X, **options) if isinstance(y, str) else check_X_y(X, y, **options)
+                )
+            else:
+                checked = validate_data(self, X, y, reset=reset, **options)
         except (TypeError, ValueError):
-            _require_numbers(X)
+            require_numbers(X, [name for name, _ in (self._encoding or [0, {}])[1].values()])
             raise
         values = np.require(checked[0] if isinstance(checked, tuple) else checked, None, ["C", "W"])
-        if not (finite := np.isfinite(values)).all():
-            row, *_, column = np.argwhere(~finite)[0].tolist()
-            name = self.feature_names_in_[column] if hasattr(self, "feature_names_in_") else column
-            raise ValueError(f"input column {name!r} holds NaN or infinity, first in row {row}")
+        if not np.isfinite(values).all():
+            require_usable(values, self._input_names, self._takes_gaps, reset)
         x = torch.from_numpy(values if min(values.strides) > 0 else values.copy())
         if allow_nd:
             if x.ndim != 3:
@@ -250,33 +292,6 @@ class Estimator(BaseEstimator):
         x = self._inputs(X, reset=False)
         warn_if_silent(model, x)
         return model.predict_raw(x, getattr(self, "device", "cpu"))
-
-
-def _with_weights(samples: Samples, given: Any) -> Samples:
-    """The rows of a positive weight, with weights that average 1."""
-    weight = torch.tensor(np.array(given, dtype=np.float64))
-    weight = weight if weight.ndim else weight.expand(samples.rows)
-    if weight.shape != (samples.rows,):
-        raise ValueError(f"sample_weight must have shape ({samples.rows},), got {(*weight.shape,)}")
-    if not (weight.isfinite() & (weight >= 0)).all() or not weight.any():
-        raise ValueError("sample_weight must hold finite weights of 0 or more, and not all zero")
-    samples, weight = samples.take(weight > 0), weight[weight > 0]
-    return (
-        samples if (weight == weight[0]).all() else replace(samples, weight=weight / weight.mean())
-    )
-
-
-def _require_numbers(X: Any) -> None:
-    """Name the first column of a table that holds text or dates."""
-    if not (isinstance(X, pd.DataFrame | np.ndarray) and X.ndim == 2):
-        return
-    for name, column in pd.DataFrame(X).items():
-        texts = column[column.map(lambda cell: isinstance(cell, str | date)).astype(bool)]
-        if len(odd := texts[pd.to_numeric(texts.astype(str), errors="coerce").isna()]):
-            raise ValueError(
-                f"input column {name!r} holds {str(odd.iloc[0])!r}, which is not a number; "
-                "drop the column, or encode it, as with pandas.get_dummies"
-            ) from None
 
 
 @contextmanager

@@ -1,29 +1,36 @@
-"""Classification on top of any estimator: one output for each class."""
+"""Classification on top of any estimator: the log-odds of each class, fitted by cross-entropy."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from torch import Tensor
 
-from nfs_torch.estimators.base import Estimator
-from nfs_torch.estimators.problem import Problem, Trained
-from nfs_torch.features.samples import Samples, evaluate
+from nfs_torch.estimators.arguments import names_of
+from nfs_torch.estimators.base import Estimator, settings
+from nfs_torch.estimators.problem import Context, Problem
+from nfs_torch.features.samples import Samples
+from nfs_torch.learning.structure.antecedents import View
+from nfs_torch.learning.structure.curves import count_stretches, curved_selection
 from nfs_torch.model.heads import ClassHead, Head
-from nfs_torch.model.losses import cross_entropy
 
 
+@settings
 class Classifier(ClassifierMixin, Estimator):
-    """An :class:`Estimator` of classes.
-
-    The module is fitted to class indicators. One temperature, fitted afterwards, turns its
-    outputs into probabilities.
+    """An :class:`Estimator` of classes. Rows are held out in proportion to the classes.
 
     Attributes:
+        class_weight: How much a row of each class counts: a mapping from labels to weights, in
+            which the others count 1, or ``"balanced"``, under which all classes weigh the same.
         classes_: The labels, in the order of :meth:`predict_proba`'s columns.
     """
+
+    class_weight: Mapping[Any, float] | str | None = None
 
     def fit(
         self,
@@ -49,6 +56,8 @@ class Classifier(ClassifierMixin, Estimator):
         return self.classes_[best]
 
     def _samples(self, X: Any, y: Any, reset: bool) -> Samples:
+        if isinstance(y, pd.Series) and (gaps := y.isna()).any():
+            raise ValueError(f"y has no class in row {gaps.idxmax()!r}; NaN is not a label")
         x, y = self._inputs(X, reset, y)
         if reset:
             check_classification_targets(y)
@@ -60,25 +69,60 @@ class Classifier(ClassifierMixin, Estimator):
             raise ValueError("y_val holds a class that y lacks")
         return Samples(x, indicators)
 
+    def _prepare(
+        self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None
+    ) -> Problem:
+        if self.class_weight is not None:
+            if not self.takes_weights:
+                raise ValueError(f"{self!r} cannot weight its rows; leave class_weight out")
+            names: Any = (context and context.output_names) or names_of(self, "classes_")
+            factors = self._class_factors(train, names)
+            train, validation = _times(train, factors), validation and _times(validation, factors)
+        return super()._prepare(train, validation, seed, context)
+
+    def _class_factors(self, train: Samples, names: list[str]) -> Tensor:
+        if self.class_weight == "balanced":
+            totals = train.y.sum(0) if train.weight is None else train.weight @ train.y
+            return (1 / totals).nan_to_num(posinf=0.0)
+        if not isinstance(self.class_weight, Mapping):
+            raise ValueError(
+                "class_weight must be 'balanced' or map labels to weights, "
+                f"got {self.class_weight!r}"
+            )
+        labels, factors = list(getattr(self, "classes_", names)), torch.ones_like(train.y[0])
+        for label, weight in self.class_weight.items():
+            if label not in labels and str(label) not in names:
+                raise ValueError(
+                    f"class_weight names {label!r}; the classes are {', '.join(names)}"
+                )
+            factors[labels.index(label) if label in labels else names.index(str(label))] = weight
+        if not (factors.isfinite() & (factors >= 0)).all() or not factors.any():
+            raise ValueError("class_weight must hold finite weights of 0 or more, and not all zero")
+        return factors
+
+    def _problem_key(self) -> tuple:
+        return super()._problem_key(), repr(self.class_weight)
+
     def _make_head(self, y: Tensor) -> Head:
-        return ClassHead(y.mean(0), torch.full_like(y[0], 0.5))
+        return ClassHead.identity(y)
 
     def _holding_order(self, y: Tensor) -> Tensor:
         """Hold out each class in proportion, and a class's only row last of all."""
         order = torch.randperm(len(y))
-        share = (y[order].cumsum(0) / y.sum(0) * y[order]).sum(1)
+        share = (y[order].cumsum(0) / y.sum(0).clamp_min(1) * y[order]).sum(1)
         return order[share.argsort(stable=True)]
 
-    def _finish(self, problem: Problem, trained: Trained) -> Self:
-        """Also fit the temperature: to the validation rows if they were given, or else to all."""
-        head = super()._finish(problem, trained).model_.head
-        x, y = rows = problem.whole or problem.validation or problem.train
-        scores, y = head.values(evaluate(self.module_, x)), head.values(y).round()
-        # Platt's softened targets keep the temperature finite when the classes separate.
-        count = (y * y.sum(0)).sum(1, keepdim=True)
-        targets = (count * y + 1) / (count + len(self.classes_))
-        candidates = torch.logspace(-1, 2, 61).tolist()
-        head.sharpness = min(
-            candidates, key=lambda s: float(cross_entropy(s * scores, targets, rows.weight))
-        )
-        return self
+
+def enough_sets(problem: Problem, view: View, usual: int) -> list[int]:
+    """The usual number of sets on each input, but more on the most telling if the classes need it."""
+    x, y = problem.rows(problem.train)
+    seen, counts = view.seen(x), [usual] * len(view.chosen)
+    (best,) = curved_selection(seen, y, 1)
+    counts[best] = max(usual, count_stretches(seen[:, best], y))
+    return counts
+
+
+def _times(samples: Samples, factors: Tensor) -> Samples:
+    """The samples with each row's weight multiplied by its class's factor."""
+    weight = samples.y @ factors * (1 if samples.weight is None else samples.weight)
+    return replace(samples, weight=weight / weight.mean().clamp_min(1e-300))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from nfs_torch.checks import choose
 from nfs_torch.estimators.base import settings
-from nfs_torch.estimators.classifier import Classifier
+from nfs_torch.estimators.classifier import Classifier, enough_sets
 from nfs_torch.estimators.problem import Problem
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.fuzzy import ANFIS, TSK, Antecedent
@@ -61,7 +61,7 @@ class FuzzyEstimator(TrainedEstimator):
     # What "auto" allows for a table and for a series, whose lags largely repeat each other.
     _auto_inputs: ClassVar[tuple[int, int]]
 
-    def _rules(self, x: Tensor, view: View) -> Antecedent:
+    def _rules(self, problem: Problem, x: Tensor, view: View) -> Antecedent:
         raise NotImplementedError
 
     def _layer(self, x: Tensor, y: Tensor, **parts: Any) -> nn.Module:
@@ -71,10 +71,13 @@ class FuzzyEstimator(TrainedEstimator):
         learner = self._learner().shared_settings()
         return None if self.trainer else learner and (self._shape_key(), learner)
 
+    def _skips_missing(self) -> bool:
+        return getattr(self._learner(), "takes_gaps", False)
+
     def _build(self, problem: Problem) -> nn.Module:
         x, y = problem.rows(problem.train)
         view = self._view(problem, self._auto_inputs[problem.is_series])
-        rules = view.around(self._rules(view.seen(x), view))
+        rules = view.around(self._rules(problem, view.seen(x), view))
         return self._layer(x, problem.head.stand_in(y), antecedent=rules, fallback=self._fallback())
 
     @torch.no_grad()
@@ -90,7 +93,7 @@ class FuzzyEstimator(TrainedEstimator):
 
         def fit() -> View:
             x, y = problem.rows(problem.train)
-            return View.fit(x, y, most, self.warp)
+            return View.fit(x, y, most, self.warp, curved=not problem.is_series)
 
         return problem.cached((View, repr(most), self.warp), fit)
 
@@ -115,7 +118,7 @@ class _TSK(FuzzyEstimator):
 
     _auto_inputs = (32, 12)
 
-    def _rules(self, x: Tensor, view: View) -> Antecedent:
+    def _rules(self, problem: Problem, x: Tensor, view: View) -> Antecedent:
         shapes = self._of_chosen("membership", view)
         return unplaced_rules(x, self.n_rules, shapes, self.tnorm, self.init, self.radius)
 
@@ -139,8 +142,12 @@ class GridEstimator(FuzzyEstimator):
     n_sets: int | Sequence[int] = field(default=2, kw_only=False)
     max_rules: int | None = 256
 
-    def _rules(self, x: Tensor, view: View) -> Antecedent:
-        counts, shapes = (self._of_chosen(name, view) for name in ("n_sets", "membership"))
+    def _set_counts(self, problem: Problem, view: View) -> list[int]:
+        """The number of sets on each input that the rules look at."""
+        return self._of_chosen("n_sets", view)
+
+    def _rules(self, problem: Problem, x: Tensor, view: View) -> Antecedent:
+        counts, shapes = self._set_counts(problem, view), self._of_chosen("membership", view)
         return grid_rules(x, counts, shapes, self.tnorm, max_rules=self.max_rules)
 
 
@@ -189,9 +196,22 @@ class ANFISRegressor(WithHead, _ANFIS):
     """
 
 
+@settings
 class TSKClassifier(Classifier, _TSK):
-    """:class:`TSKRegressor`'s system, with one output for each class."""
+    """:class:`TSKRegressor`'s system, whose equations give the log-odds of each class."""
 
 
+@settings
 class ANFISClassifier(Classifier, _ANFIS):
-    """:class:`ANFISRegressor`'s system, with one output for each class."""
+    """:class:`ANFISRegressor`'s system, whose equations give the log-odds of each class.
+
+    Attributes:
+        n_sets: By default 2, but the most telling input gets as many as the classes need.
+    """
+
+    n_sets: int | Sequence[int] | None = field(default=None, kw_only=False)  # type: ignore[assignment]
+
+    def _set_counts(self, problem: Problem, view: View) -> list[int]:
+        if self.n_sets is None:
+            return enough_sets(problem, view, 2)
+        return super()._set_counts(problem, view)

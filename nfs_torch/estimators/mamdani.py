@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import field
+from dataclasses import field, replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
 from nfs_torch.estimators.base import settings
-from nfs_torch.estimators.classifier import Classifier
+from nfs_torch.estimators.classifier import Classifier, enough_sets
 from nfs_torch.estimators.fuzzy import GridEstimator
 from nfs_torch.estimators.given_rules import FROM_DATA, given_layer
 from nfs_torch.estimators.problem import Problem
@@ -20,7 +21,7 @@ from nfs_torch.learning import Learner
 from nfs_torch.learning.rule_smrgt import smrgt_from_data
 from nfs_torch.learning.rule_tuning import labels_in_order, rule_table, tune_only
 from nfs_torch.learning.structure.antecedents import View, forward_selection
-from nfs_torch.learning.structure.mamdani import mamdani_from_data
+from nfs_torch.learning.structure.mamdani import best_log_odds, mamdani_from_data
 
 _SERIES_SETS = (4, 3, 2)  # from the most telling input down; any further input has two
 _TABLE_SETS = 3
@@ -46,7 +47,7 @@ class _Mamdani(GridEstimator):
 
     def _build(self, problem: Problem) -> nn.Module:
         if self._has_given_rules:
-            inputs, outputs = getattr(self, "feature_names_in_", None), problem.context.output_names
+            inputs, outputs = self._input_names, problem.context.output_names
             if problem.context.input_names:
                 inputs = problem.context.input_names(problem.context.front)
             layer = given_layer(self.rules, problem, inputs, outputs, self.placement)
@@ -82,7 +83,9 @@ class _Mamdani(GridEstimator):
             problem, _SMRGT_INPUTS if is_smrgt else self._auto_inputs[problem.is_series]
         )
         seen, shapes = view.seen(x), self._of_chosen("membership", view)
-        counts = self._set_counts(seen, y, view, problem.is_series)
+        counts = self._set_counts(problem, view)
+        if isinstance(self, Classifier):
+            options["constants"] = partial(best_log_odds, rows=replace(rows, x=seen))
         if is_smrgt:
             narrow = smrgt_from_data(seen, targets, counts, **operators)
         else:
@@ -90,15 +93,20 @@ class _Mamdani(GridEstimator):
         wider: Any = {"antecedent": view.around(narrow.antecedent), "in_features": view.inputs}
         return Mamdani(**narrow.spec() | wider, conclusions=narrow.conclusions)
 
-    def _set_counts(self, seen: Tensor, y: Tensor, view: View, is_series: bool) -> list[int]:
+    def _set_counts(self, problem: Problem, view: View) -> list[int]:
         chosen = view.chosen
         if self.n_sets is not None:
             return self._of_chosen("n_sets", view)
         if self.rules == "smrgt":
             return [_SMRGT_SETS] * len(chosen)
-        if not is_series:
+        if isinstance(self, Classifier):
+            return enough_sets(problem, view, _TABLE_SETS)
+        if not problem.is_series:
             return [_TABLE_SETS] * len(chosen)
-        ranks = dict(zip(forward_selection(seen, y, len(chosen)), _SERIES_SETS, strict=False))
+        x, y = problem.rows(problem.train)
+        ranks = dict(
+            zip(forward_selection(view.seen(x), y, len(chosen)), _SERIES_SETS, strict=False)
+        )
         return [ranks.get(k, 2) for k in range(len(chosen))]
 
 
@@ -136,5 +144,10 @@ class MamdaniRegressor(WithHead, _Mamdani):
     """
 
 
+@settings
 class MamdaniClassifier(Classifier, _Mamdani):
-    """:class:`MamdaniRegressor`'s system, with one output for each class."""
+    """:class:`MamdaniRegressor`'s system, with the log-odds of each class as an output.
+
+    Attributes:
+        n_sets: By default 3, but the most telling input gets as many as the classes need.
+    """

@@ -55,6 +55,7 @@ class Problem:
         is_series: Whether the rows come from a time series.
         context: What a forecaster said about the samples.
         ranges: The lowest and highest training value of each flat input, ``(inputs, 2)``.
+        has_gaps: Whether the samples hold NaN for missing inputs, which the rules are to skip.
     """
 
     train: Samples
@@ -67,6 +68,7 @@ class Problem:
     is_series: bool = False
     context: Context = field(default_factory=Context)
     ranges: Tensor | None = None
+    has_gaps: bool = False
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -80,9 +82,13 @@ class Problem:
         return [self.front, self.scaling] if self.front_learns else []  # type: ignore[list-item]
 
     def rows(self, samples: Samples) -> Samples:
-        """The rows that have all their targets, with the core's flat inputs as they now stand."""
+        """The rows that have all their targets, with the core's flat inputs as they now stand.
+
+        A missing input counts as its mean.
+        """
         samples = samples.complete()
-        return replace(samples, x=evaluate(nn.Sequential(*self.stages), samples.x, 2**20))
+        x = evaluate(nn.Sequential(*self.stages), samples.x, 2**20)
+        return replace(samples, x=x.nan_to_num(0.0) if self.has_gaps else x)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A result that depends only on this problem and the key, computed once for all fits."""

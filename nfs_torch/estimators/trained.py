@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from nfs_torch.estimators.base import Estimator, Regressor, settings
 from nfs_torch.estimators.problem import Problem, Trained
+from nfs_torch.fuzzy.missing import skipping_missing
 from nfs_torch.learning import Gradient, History, Learner, Schedule, learner_named
 from nfs_torch.learning.close_fit import suits_close_fit, try_close_fit
-from nfs_torch.model.heads import HEADS, Head
+from nfs_torch.model.heads import HEADS, ClassHead, Head
 from nfs_torch.model.losses import mse
 
 _FINE_TUNING = Gradient(lr=0.002, batch_size=256)
@@ -109,6 +110,12 @@ class TrainedEstimator(Estimator):
         """Train a core, or a stack of them, in place."""
         if not any(parameter.requires_grad for parameter in core.parameters()):
             return History(0, torch.tensor(0), torch.empty(0), {})
+        with skipping_missing(core, problem.has_gaps):
+            return self._run_learners(core, problem, learner, schedule)
+
+    def _run_learners(
+        self, core: nn.Module, problem: Problem, learner: Learner, schedule: Schedule
+    ) -> History:
         head = problem.head
         model = nn.Sequential(*problem.stages, core) if problem.stages else core
         learner = learner.adapted(problem.is_series, head.point_loss)
@@ -117,7 +124,7 @@ class TrainedEstimator(Estimator):
         data = problem.train, problem.validation
         tries_close_fit = is_squared and self._tries_close_fit(model, problem)
         start = copy.deepcopy(model) if tries_close_fit else None
-        if learner.needs_squared_error(head.width):
+        if starts_squared := _starts_squared(learner, head):
             stand_ins: Any = (part and replace(part, y=head.stand_in(part.y)) for part in data)
             history = learner.run(model, *stand_ins, mse, schedule)  # type: ignore[call-arg]
             if not is_squared:
@@ -127,7 +134,8 @@ class TrainedEstimator(Estimator):
         else:
             with self._while_training(core) if learner.can_keep_order else nullcontext():
                 history = learner.run(model, *data, loss, schedule)
-        if is_squared and problem.whole is not None:
+        is_solved = is_squared or (isinstance(head, ClassHead) and not starts_squared)
+        if is_solved and problem.whole is not None:
             learner.refit(model, problem.whole, history)
             if start is not None:
                 try_close_fit(learner, model, start, problem.whole, schedule)
@@ -147,12 +155,17 @@ class TrainedEstimator(Estimator):
             learner.shared_layout(core, rows),
             whole and learner.shared_layout(core, whole.rows),
             self._tries_close_fit(core, problem),
-            learner.needs_squared_error(head.width)
-            and not is_squared
-            and tuner.shared_layout(core, rows),
-            (problem.validation is None, problem.is_series, head.loss_key()),
+            _starts_squared(learner, head) and not is_squared and tuner.shared_layout(core, rows),
+            (problem.validation is None, problem.is_series, problem.has_gaps, head.loss_key()),
             tuple(part and part.weight is None for part in (problem.train, problem.validation)),
         )
+
+
+def _starts_squared(learner: Learner, head: Head) -> bool:
+    """Whether the learner fits stand-ins for the targets by squared error."""
+    return learner.needs_squared_error(
+        len(head.mean) if isinstance(head, ClassHead) else head.width
+    )
 
 
 def _is_squared(head: Head) -> bool:

@@ -18,7 +18,10 @@ class LinearConsequent(nn.Module):
     Attributes:
         coefficients: Shape ``(n_rules, out_features, terms)``: the slopes :math:`a`, which
             order 0 lacks, then the intercept :math:`b`.
+        skips_missing: Whether NaN counts as 0; see :mod:`nfs_torch.fuzzy.missing`.
     """
+
+    skips_missing = False
 
     def __init__(self, in_features: int, out_features: int, n_rules: int, order: int) -> None:
         super().__init__()
@@ -32,6 +35,7 @@ class LinearConsequent(nn.Module):
 
     def terms(self, x: Tensor) -> Tensor:
         """What the coefficients multiply, ``(*, terms, rows)``, for ``(*, inputs, rows)``."""
+        x = x.nan_to_num(0.0) if self.skips_missing else x
         return nn.functional.pad(x if self.order else x[..., :0, :], (0, 0, 0, 1), value=1.0)
 
     def forward(self, factors: Sequence[Tensor], x: Tensor) -> Tensor:

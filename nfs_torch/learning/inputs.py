@@ -39,10 +39,11 @@ def gathered(loader: Iterable[Any]) -> Samples:
     return Samples(*map(torch.cat, zip(*batches, strict=True)))
 
 
-def checked(samples: Samples) -> Samples:
+def checked(samples: Samples, may_have_gaps: bool = False) -> Samples:
     """The samples, or a ``ValueError`` if they hold values that no learner can use."""
     x, y = samples
     values = x.series if isinstance(x, Windows) else x
+    values = values.nan_to_num(0.0, torch.inf, -torch.inf) if may_have_gaps else values
     # A sum is finite only if all its terms are, and it needs no memory.
     bad = ~values.sum(list(range(values.ndim - 1))).isfinite()
     if bad.any():

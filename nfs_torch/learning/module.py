@@ -199,7 +199,8 @@ class FitModule(LightningModule):
         if self._ranks.size > 1:
             for tensor in self.model.state_dict().values():
                 torch.distributed.broadcast(tensor, 0)
-        parts = (part and checked(part).to(*place) for part in (data.train, data.validation))
+        skips = any(getattr(part, "skips_missing", False) for part in self.model.modules())
+        parts = (part and checked(part, skips).to(*place) for part in (data.train, data.validation))
         train, validation = parts
         assert train
         self._in_rounds, loss = data.in_rounds, self.loss or mse

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from nfs_torch.checks import choose
-from nfs_torch.model.losses import LOSSES, masked_mean
+from nfs_torch.model.losses import LOSSES, cross_entropy, masked_mean
 from nfs_torch.registry import PARTS, register
 
 FLOOD_QUANTILE = 0.95
 """By default, a flood is what exceeds this quantile of the training targets."""
 
 _START_SPREAD = 0.3  # of the target's deviation
+_START_LOG_ODDS = 6.0  # of a row's own class against any other
 
 
 @register("point")
@@ -195,13 +196,25 @@ class ExceedanceHead(Head):
 
 @register(kind="component")
 class ClassHead(Head):
-    """Class probabilities: a softmax over estimates of the class indicators, times a sharpness."""
+    """Class probabilities: a softmax over one score for each class, trained by cross-entropy.
+
+    The scores are log-odds once they are multiplied by ``sharpness``.
+    """
 
     def __init__(
         self, mean: Tensor, scale: Tensor, loss: str = "mse", sharpness: float = 1.0
     ) -> None:
-        super().__init__(mean, scale, loss)
-        self.sharpness = sharpness
+        super().__init__(mean, scale)
+        self.point_loss, self.sharpness = "cross_entropy", sharpness
+
+    def standardize(self, y: Tensor) -> Tensor:
+        return y
+
+    def loss(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
+        return cross_entropy(raw, y, weight)
+
+    def stand_in(self, y: Tensor) -> Tensor:
+        return _START_LOG_ODDS * (y - 1 / y.shape[-1])
 
     def values(self, raw: Tensor) -> Tensor:
         return super().forward(raw)

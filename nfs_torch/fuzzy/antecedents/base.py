@@ -1,5 +1,6 @@
 """What every antecedent offers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,10 +23,12 @@ class Antecedent(nn.Module):
         may_be_silent: Whether there can be rows on which no rule fires.
         scratch: How many elements of working memory one row needs.
         is_quadratic: Whether the log-strengths are quadratic in the inputs, rule by rule.
+        skips_missing: Whether conditions on NaN drop out; see :mod:`nfs_torch.fuzzy.missing`.
     """
 
     scratch: int
     is_quadratic = False
+    skips_missing = False
 
     def __init__(self, sets: Membership, tnorm: str, in_features: int, n_rules: int) -> None:
         super().__init__()
@@ -69,9 +72,15 @@ class Antecedent(nn.Module):
         """The normalised strengths, as factors whose row-wise Kronecker product they are."""
         return [self.covered(x).softmax(-2).to(x.dtype)]
 
+    def _of_known(self, log_degree: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+        """Log-degrees, in which a missing value that is to be skipped belongs to every set."""
+        if not self.skips_missing:
+            return log_degree(values)
+        return log_degree(values.nan_to_num(0.0)).masked_fill(values.isnan(), 0.0)
+
     def _set_closeness(self, values: Tensor) -> Tensor:
-        centers, half_widths = self.sets.extent()
-        z = (values - centers.unsqueeze(-1)) / half_widths.unsqueeze(-1)
+        centers, half_widths = (part.unsqueeze(-1) for part in self.sets.extent())
+        z = self._of_known(lambda known: (known - centers) / half_widths, values)
         return -2 * z.clamp(-1e8, 1e8).square()
 
     def extra_repr(self) -> str:

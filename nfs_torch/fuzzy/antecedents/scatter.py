@@ -40,7 +40,7 @@ class Scatter(Antecedent):
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.is_quadratic:
-            return TNORMS[self.tnorm](self.sets.log_degree(x.unsqueeze(-3)))
+            return TNORMS[self.tnorm](self._of_known(self.sets.log_degree, x.unsqueeze(-3)))
         sets: Any = self.sets
         centers = sets.centers.double()
         origin = centers.detach().mean(-2, keepdim=True)

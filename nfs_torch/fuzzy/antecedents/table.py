@@ -103,17 +103,23 @@ class RuleTable(Antecedent):
         """The log-degree of every set, ``(*, sum(n_sets), rows)``."""
         # One far-off input adds a huge term to every rule, which in float32 would swamp the rest.
         values = x.double() if self.additive else x
-        return self.sets.log_degree(values.index_select(-2, self.inputs))
+        return self._of_known(self.sets.log_degree, values.index_select(-2, self.inputs))
 
     def forward(self, x: Tensor) -> Tensor:
         log_degrees = self.log_degrees(x)
-        bank = self._bank(log_degrees, log_complement(log_degrees) if self.has_not else None)
+        bank = any_of = self._bank(
+            log_degrees, log_complement(log_degrees) if self.has_not else None
+        )
+        if self.skips_missing and (self.has_not or self.has_or):
+            gaps = x.isnan().index_select(-2, self.inputs).to(bank.dtype).expand_as(log_degrees)
+            skipped = self._bank(gaps, gaps if self.has_not else None, absent=0.0) > 0
+            bank, any_of = bank.masked_fill(skipped, 0.0), bank.masked_fill(skipped, LOG_ZERO)
         if self.additive:
             log_strengths = self._sum_terms(bank)
         else:
             log_strengths = TNORMS[self.tnorm](self._gather_terms(bank))
         if self.has_or:
-            either = TCONORMS[self.tconorm](self._gather_terms(bank))
+            either = TCONORMS[self.tconorm](self._gather_terms(any_of))
             log_strengths = torch.where(self.is_or.unsqueeze(-1), either, log_strengths)
         return self._weighted(log_strengths)
 

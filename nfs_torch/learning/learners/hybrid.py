@@ -5,22 +5,23 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from nfs_torch.devices import device_of
 from nfs_torch.features.samples import Samples, evaluate
-from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.numerics import rows_per_chunk
-from nfs_torch.learning.learner import Learner, last_layer
+from nfs_torch.learning.learner import Learner
+from nfs_torch.learning.learners.logistic import LogisticHybrid
 from nfs_torch.learning.learners.optimizers import (
     OptimizerChoice,
     Stepper,
     can_stack,
     seed_epoch,
 )
+from nfs_torch.learning.learners.solving import as_ridge, front_and_tsk
 from nfs_torch.learning.procedure import History, Procedure, Seed
 from nfs_torch.learning.ranks import RANKS
 from nfs_torch.learning.schedulers import SchedulerChoice
@@ -39,7 +40,7 @@ class Hybrid(Learner):
 
     It minimises the squared error of a TSK or ANFIS layer, alone or last in an ``nn.Sequential``.
     Rows with a missing target are left out. For a stack, ``lr`` and ``ridge`` may hold a number for
-    each model.
+    each model. In a classifier, the same two steps minimise the cross-entropy.
 
     Attributes:
         lr: The learning rate of the sets.
@@ -67,6 +68,7 @@ class Hybrid(Learner):
     scheduler: SchedulerChoice = None
     only_squared_error: ClassVar[bool] = True
     takes_weights: ClassVar[bool] = True
+    takes_gaps: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Seed
@@ -74,7 +76,7 @@ class Hybrid(Learner):
         return _Alternation(self, model, train, validation, seed)
 
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
-        front, layer = _split(model)
+        front, layer = front_and_tsk(model)
         x, y = samples = samples.to(device_of(layer)).complete()
         data = replace(samples, x=evaluate(front, x))
         ridges = {name: ridge.to(y.device) for name, ridge in history.choices.items()}
@@ -83,7 +85,9 @@ class Hybrid(Learner):
             fit = ConsequentFit(layer, data, None, ridges["linear_ridge"], fit.variance_scales())
         fit.solve(ridges["ridge"])
 
-    def adapted(self, is_series: bool, loss: str) -> Self:
+    def adapted(self, is_series: bool, loss: str) -> Any:
+        if loss == "cross_entropy":
+            return LogisticHybrid(self.lr, self.ridge, self.optimizer, self.scheduler)
         return replace(self, weighted=is_series) if self.weighted is None else self
 
     @property
@@ -98,7 +102,9 @@ class Hybrid(Learner):
         return type(self), is_number or self.ridge, self.optimizer, self.weighted
 
     def shared_layout(self, model: nn.Module, rows: int) -> Hashable:
-        layer = _split(model)[1]  # With fewer rows than unknowns, the solve takes its dual form.
+        layer = front_and_tsk(model)[
+            1
+        ]  # With fewer rows than unknowns, the solve takes its dual form.
         return rows < count_unknowns(layer), rows <= layer.in_features
 
     def member_memory(self, model: Any, rows: int) -> int:
@@ -122,7 +128,7 @@ class _Alternation(Procedure):
         seed: Seed,
     ) -> None:
         self.model, self.seed, self.ranks = model, seed, RANKS.get()
-        self.front, self.layer = _split(model)
+        self.front, self.layer = front_and_tsk(model)
         self.fixed_ridge = as_ridge(settings.ridge, train.y.device)
         solved = self.layer.consequent.coefficients
         self.parameters = [p for p in model.parameters() if p.requires_grad and p is not solved]
@@ -217,23 +223,3 @@ class _Alternation(Procedure):
         self.ranks.sum_gradients(self.parameters)
         self.error = self.ranks.sum(error.clone())  # which may be the total itself
         return self.ranks.sum(total)
-
-
-def _split(model: nn.Module) -> tuple[nn.Sequential, TSK]:
-    front, layer = last_layer(model)
-    if not isinstance(layer, TSK):
-        raise ValueError(
-            f"the hybrid learner needs a TSK or ANFIS layer, not {type(layer).__name__}; "
-            "use the gradient learner"
-        )
-    return front, layer
-
-
-def as_ridge(ridge: float | Sequence[float] | str, device: torch.device) -> Tensor | None:
-    """A learner's ``ridge`` setting as a tensor, or ``None`` for ``"auto"``."""
-    if isinstance(ridge, str) and ridge == "auto":
-        return None
-    values = torch.tensor(torch.nan if isinstance(ridge, str) else ridge, dtype=torch.float64)
-    if not (values.isfinite() & (values >= 0)).all():
-        raise ValueError(f"ridge must be 'auto' or a number of at least 0, got {ridge!r}")
-    return values.clamp_min(1e-13).to(device)

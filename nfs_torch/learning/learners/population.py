@@ -64,6 +64,7 @@ class Population(Learner):
     constants: Mapping[str, float] | None = None
     trains_front: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
+    takes_gaps: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int

@@ -119,6 +119,7 @@ class LinearFit:
         ridge: The ridge per row, or ``None`` to choose it.
         slopes: Whether to fit slopes, or the mean alone.
         scales: Weights for the rows, on top of any that the samples have.
+        has_gaps: Whether an input may be NaN, which then counts as 0.
 
     Attributes:
         coefficients: The slopes and then the intercept in the data's units, ``(terms, outputs)``.
@@ -137,7 +138,9 @@ class LinearFit:
         ridge: Tensor | None = None,
         slopes: bool = True,
         scales: Scales | None = None,
+        has_gaps: bool = False,
     ) -> None:
+        self._has_gaps = has_gaps
         self.train = rows = Rows.of(train, scales and scales[0])
         if not rows.y.shape[-1]:
             raise ValueError("least squares found no row with all of its targets")
@@ -145,7 +148,9 @@ class LinearFit:
         if self.held_out and not self.held_out.y.shape[-1]:
             self.held_out = None
         self._width = rows.x.shape[-2] if slopes else 0
-        mean, deviation = rows.moments(rows.x) if slopes else (rows.y[..., :0, 0],) * 2
+        mean, deviation = (
+            rows.moments(self._filled(rows.x)) if slopes else (rows.y[..., :0, 0],) * 2
+        )
         # Maps [x, 1] to the standardised terms, so coefficients are easily mapped back.
         self.basis = pad(1 / deviation, (0, 1), value=1.0).diag_embed()
         self.basis[..., :-1, -1] = -mean / deviation
@@ -167,7 +172,10 @@ class LinearFit:
 
     def terms(self, x: Tensor, basis: Tensor) -> Tensor:
         """The linear functions in the rows of ``basis``, at ``x (inputs, rows)``."""
-        return (basis[..., :-1] @ x[..., : self._width, :]).add_(basis[..., -1:])
+        return (basis[..., :-1] @ self._filled(x)[..., : self._width, :]).add_(basis[..., -1:])
+
+    def _filled(self, x: Tensor) -> Tensor:
+        return x.nan_to_num(0.0) if self._has_gaps else x
 
     @cached_property
     def _by_risk(self) -> Tensor:
@@ -233,7 +241,14 @@ class ConsequentFit:
         if targets.shape[-1] != layer.out_features:
             raise ValueError(f"the targets must match the layer's {layer.out_features} outputs")
         self.layer = layer
-        self.linear = linear = LinearFit(train, validation, linear_ridge, layer.order == 1, scales)
+        self.linear = linear = LinearFit(
+            train,
+            validation,
+            linear_ridge,
+            layer.order == 1,
+            scales,
+            layer.consequent.skips_missing,
+        )
         self._basis, rows = linear.basis, linear.train
         if _is_narrowed(layer):
             prediction = linear.coefficients.mT.clone()

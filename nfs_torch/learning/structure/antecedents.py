@@ -24,6 +24,7 @@ from nfs_torch.learning.structure.clustering import (
     sample_rows,
     subtractive,
 )
+from nfs_torch.learning.structure.curves import curved_selection
 
 _KNEE = 0.2  # where compression sets in, in standard deviations above the minimum
 
@@ -157,7 +158,9 @@ class View(NamedTuple):
     warp: Tensor | None
 
     @classmethod
-    def fit(cls, x: Tensor, y: Tensor, max_inputs: int | None, warp: bool) -> "View":
+    def fit(
+        cls, x: Tensor, y: Tensor, max_inputs: int | None, warp: bool, curved: bool = False
+    ) -> "View":
         """The most telling inputs, with the skewed ones compressed if ``warp``.
 
         Args:
@@ -165,12 +168,14 @@ class View(NamedTuple):
             y: The training targets, ``(rows, outputs)``.
             max_inputs: The most inputs that a rule may name, or ``None``.
             warp: Whether to compress inputs with a skewness above 1.
+            curved: Whether the choice allows for curved effects, or only for straight ones.
         """
         chosen = list(range(x.shape[1]))
         if max_inputs is not None:
             require_counts(max_inputs=max_inputs)
             if max_inputs < len(chosen):
-                chosen = sorted(forward_selection(x, y, max_inputs))
+                select = curved_selection if curved else forward_selection
+                chosen = sorted(select(x, y, max_inputs))
         return cls(x.shape[1], chosen, _fit_warp(x[:, chosen]) if warp else None)
 
     def seen(self, x: Tensor) -> Tensor:

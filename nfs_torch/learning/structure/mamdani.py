@@ -1,6 +1,6 @@
 """A Mamdani system from data: its sets, its rules and their conclusions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK, Mamdani, RuleTable
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
 from nfs_torch.learning.solvers.least_squares import ConsequentFit, LinearFit
+from nfs_torch.learning.solvers.logistic import LogisticFit
 from nfs_torch.learning.structure import sets as rule_sets
 from nfs_torch.learning.structure.conclusions import GENERATORS, Partition
 
@@ -32,6 +33,7 @@ def mamdani_from_data(
     tnorm: str = "product",
     max_rules: int | None = None,
     weight: Tensor | None = None,
+    constants: Callable[[RuleTable], Tensor] | None = None,
     **options: Any,
 ) -> Mamdani:
     """A Mamdani layer whose sets and rules suit the rows.
@@ -49,6 +51,7 @@ def mamdani_from_data(
         tnorm: The AND operator.
         max_rules: Keep at most this many rules: those that match the most rows.
         weight: How much each row counts in ``"least_squares"``.
+        constants: Finds the rules' best constants in place of least squares.
         **options: Other arguments of :class:`~nfs_torch.Mamdani`.
 
     Example:
@@ -71,11 +74,11 @@ def mamdani_from_data(
     partition = Partition(sets, [int(count) for count in counts], outputs, max_rules)
     if rules == "least_squares":
         table = partition.candidates(x, y, tnorm)
-        constants = best_constants(table, x, y, weight)
+        best = constants(table) if constants else best_constants(table, x, y, weight)
         if options.get("defuzzifier") == "center_average":  # which ignores the sets' areas
-            centers = torch.stack([rule_sets.dense(each, output_sets) for each in constants.mT])
+            centers = torch.stack([rule_sets.dense(each, output_sets) for each in best.mT])
             outputs, ranges = rule_sets.output_sets(centers, shape)
-        conclusions = (constants.unsqueeze(-1) - centers).abs().argmin(-1) + 1
+        conclusions = (best.unsqueeze(-1) - centers).abs().argmin(-1) + 1
     else:
         cells, conclusions = GENERATORS[rules](partition, x, y)
         table = partition.table(cells, tnorm)
@@ -86,6 +89,14 @@ def mamdani_from_data(
     options.setdefault("points", next(enough, _POINTS[-1]))
     parts: Any = {"output_sets": outputs, "output_range": ranges, "conclusions": conclusions}
     return Mamdani(x.shape[1], y.shape[1], antecedent=table, **parts, **options)
+
+
+def best_log_odds(table: RuleTable, rows: Samples) -> Tensor:
+    """The log-odds of each rule, ``(rules, classes)``, with the least cross-entropy."""
+    layer = TSK(table.in_features, rows.y.shape[1], order=0, antecedent=table)
+    fit = LogisticFit(rows, layer)
+    fit.solve(fit.choose_ridge())
+    return layer.consequent.coefficients.detach().squeeze(-1)
 
 
 @torch.no_grad()

@@ -1,0 +1,82 @@
+"""Checking what a user passes to ``fit``: weights, columns of labels, and missing values."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from nfs_torch.features.categories import as_labels, marks_for
+from nfs_torch.features.samples import Samples
+
+
+def names_of(estimator: Any, attribute: str) -> list[str] | None:
+    """A fitted attribute that holds names, as a list of text."""
+    names = getattr(estimator, attribute, None)
+    return None if names is None else [*map(str, names)]
+
+
+def with_weights(samples: Samples, given: Any) -> Samples:
+    """The rows of a positive weight, with weights that average 1."""
+    weight = torch.tensor(np.array(given, dtype=np.float64))
+    weight = weight if weight.ndim else weight.expand(samples.rows)
+    if weight.shape != (samples.rows,):
+        raise ValueError(f"sample_weight must have shape ({samples.rows},), got {(*weight.shape,)}")
+    if not (weight.isfinite() & (weight >= 0)).all() or not weight.any():
+        raise ValueError("sample_weight must hold finite weights of 0 or more, and not all zero")
+    samples, weight = samples.take(weight > 0), weight[weight > 0]
+    is_even = (weight == weight[0]).all()
+    return replace(samples, weight=None if is_even else weight / weight.mean())
+
+
+def encoding_of(X: Any) -> tuple[list[str], dict[str, list[str]]] | None:
+    """The inputs and the marks of a data frame, or ``None`` if no column holds labels.
+
+    Text that is mostly numbers is a column of numbers with some bad cells, and holds no labels.
+    """
+    if not isinstance(X, pd.DataFrame) or all(dtype.kind != "O" for dtype in X.dtypes):
+        return None
+    inputs, categories = [], {}
+    for name, column in X.items():
+        known = column.dropna()
+        is_text = column.dtype.kind == "O" and known.map(lambda cell: isinstance(cell, str)).all()
+        is_text = is_text and pd.to_numeric(known, errors="coerce").isna().mean() >= 0.5
+        has_labels = is_text or column.dtype == "category"
+        marks = marks_for(str(name), as_labels(known)) if has_labels else {}
+        categories |= marks
+        inputs += list(marks) or [str(name)]
+    return (inputs, categories) if categories else None
+
+
+def require_numbers(X: Any, labelled: Collection[str]) -> None:
+    """Name the first column of a table that holds text or dates, unless it is ``labelled``."""
+    if not (isinstance(X, pd.DataFrame | np.ndarray) and X.ndim == 2):
+        return
+    for name, column in pd.DataFrame(X).items():
+        texts = column[column.map(lambda cell: isinstance(cell, str | date)).astype(bool)]
+        odd = texts[pd.to_numeric(texts.astype(str), errors="coerce").isna()]
+        if len(odd) and str(name) not in labelled:
+            raise ValueError(
+                f"input column {name!r} holds {str(odd.iloc[0])!r}, which is not a number; "
+                "correct or drop it, or give a data frame in which that column has the type "
+                "'category'"
+            ) from None
+
+
+def require_usable(
+    values: np.ndarray, names: Sequence[str] | None, takes_gaps: bool, is_training: bool
+) -> None:
+    """Refuse infinity, gaps where they cannot be taken, and a training column without values."""
+    bad = np.isinf(values) if takes_gaps else ~np.isfinite(values)
+    if bad.any():
+        row, *_, column = np.argwhere(bad)[0].tolist()
+        what = "infinity" if takes_gaps else "NaN or infinity"
+        raise ValueError(
+            f"input column {names[column] if names else column!r} holds {what}, first in row {row}"
+        )
+    if is_training and (empty := np.isnan(values).all(0)).any():
+        column = int(empty.argmax())
+        raise ValueError(f"input column {names[column] if names else column!r} has no values")
