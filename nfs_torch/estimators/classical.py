@@ -1,4 +1,4 @@
-"""Least squares, and the kernel and tree baselines."""
+"""Least squares, logistic regression, and the kernel and tree baselines."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -6,13 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from nfs_torch.baselines import Forest, KernelMachine, Linear, Sum
-from nfs_torch.estimators.base import Regressor, settings
+from nfs_torch.estimators.base import Estimator, Regressor, settings
+from nfs_torch.estimators.classifier import Classifier
 from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning import Schedule
 from nfs_torch.learning.solvers.least_squares import LinearFit
+from nfs_torch.learning.solvers.logistic import LogisticFit
+
+_UNSEEN = -20.0  # the log-odds of a class that no training row has
 
 
 @settings
@@ -29,6 +34,18 @@ class LinearRegressor(Regressor):
 
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         return Trained(_linear(*_rows(problem)))
+
+
+@settings
+class LinearClassifier(Classifier):
+    """Multinomial logistic regression, with a ridge chosen by cross-validation."""
+
+    is_quick: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = True
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        fit = LogisticFit(problem.rows(problem.train))
+        return Trained(Linear.of(fit.solve(fit.choose_ridge(), steps=200).mT))
 
 
 @settings
@@ -130,7 +147,41 @@ class GPRRegressor(_Nonlinear):
 
 
 @settings
-class BoostedTreesRegressor(_Nonlinear):
+class _BoostedTrees(Estimator):
+    lr: float = 0.05
+    max_trees: int = 500
+    max_leaves: int = 15
+    min_rows: int = 10
+    validation_fraction: float = 0.15
+    random_state: Any = 0
+    takes_weights: ClassVar[bool] = True
+
+    def _boosted(
+        self, kind: Any, train: Samples, validation: Samples | None, seed: Any
+    ) -> tuple[list[np.ndarray], Tensor]:
+        """The node tables and the constants for one column of targets or of classes' numbers."""
+        held_out = {}
+        if validation:
+            x, y = (part.numpy() for part in validation)
+            held_out = {"X_val": x, "y_val": y[:, 0], "sample_weight_val": _weights(validation)}
+        x, y = (part.numpy() for part in train)
+        fitted = kind(
+            learning_rate=self.lr,
+            max_iter=self.max_trees,
+            max_leaf_nodes=self.max_leaves,
+            min_samples_leaf=self.min_rows,
+            max_features=0.7,
+            early_stopping=bool(held_out),
+            n_iter_no_change=30,
+            random_state=seed,
+        ).fit(x, y[:, 0], _weights(train), **held_out)
+        best = max(1, int(np.argmax(fitted.validation_score_))) if held_out else None
+        tables = [tree.nodes for trees in fitted._predictors[:best] for tree in trees]
+        return tables, torch.tensor(fitted._baseline_prediction).flatten()
+
+
+@settings
+class BoostedTreesRegressor(_BoostedTrees, _Nonlinear):
     """Scikit-learn's histogram gradient boosting, stopped early on held-out rows.
 
     Attributes:
@@ -141,12 +192,6 @@ class BoostedTreesRegressor(_Nonlinear):
         on_linear: Whether to fit what least squares leaves over, and so extrapolate.
     """
 
-    lr: float = 0.05
-    max_trees: int = 500
-    max_leaves: int = 15
-    min_rows: int = 10
-    validation_fraction: float = 0.15
-
     def _fit_rest(self, train: Samples, validation: Samples | None, seed: Any) -> nn.Module:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
@@ -155,26 +200,35 @@ class BoostedTreesRegressor(_Nonlinear):
         outputs: list[int] = []
         biases = y.new_zeros(x.shape[1] + 1, y.shape[1])
         for k in range(y.shape[1]):
-            held_out = {}
-            if validation:
-                inputs, targets = (part.numpy() for part in validation)
-                held_out = {"X_val": inputs, "y_val": targets[:, k]}
-                held_out["sample_weight_val"] = _weights(validation)
-            fitted = HistGradientBoostingRegressor(
-                learning_rate=self.lr,
-                max_iter=self.max_trees,
-                max_leaf_nodes=self.max_leaves,
-                min_samples_leaf=self.min_rows,
-                max_features=0.7,
-                early_stopping=bool(held_out),
-                n_iter_no_change=30,
-                random_state=seed,
-            ).fit(x.numpy(), y[:, k].numpy(), _weights(train), **held_out)
-            best = max(1, int(np.argmax(fitted.validation_score_))) if held_out else None
-            tables += [tree.nodes for (tree,) in fitted._predictors[:best]]
-            outputs += [k] * (len(tables) - len(outputs))
-            biases[-1, k] = fitted._baseline_prediction.item()
+            held_out = validation and replace(validation, y=validation.y[:, [k]])
+            own = replace(train, y=y[:, [k]])
+            trees, biases[-1, k] = self._boosted(HistGradientBoostingRegressor, own, held_out, seed)
+            tables, outputs = tables + trees, outputs + [k] * len(trees)
         return Sum([_forest(tables, outputs, y.shape[1]), Linear.of(biases)])
+
+
+@settings
+class BoostedTreesClassifier(Classifier, _BoostedTrees):
+    """:class:`BoostedTreesRegressor`'s trees, which add up to the log-odds of each class."""
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        train, validation = _rows(problem)
+        (x, y), seen = train, train.y.any(0).nonzero()[:, 0]
+
+        def numbered(rows: Samples) -> Samples:
+            rows = rows.take(rows.y[:, seen].any(1))
+            return replace(rows, y=rows.y[:, seen].argmax(1, keepdim=True))
+
+        parts = numbered(train), validation and numbered(validation)
+        tables, constants = self._boosted(HistGradientBoostingClassifier, *parts, schedule.seed)
+        biases = y.new_zeros(x.shape[1] + 1, y.shape[1])
+        biases[-1] = _UNSEEN
+        biases[-1, seen] = pad(constants, (len(seen) - len(constants), 0))
+        outputs = seen[-len(constants) :].tolist()  # of two classes, only the second has trees
+        forest = _forest(tables, outputs * (len(tables) // len(outputs)), y.shape[1])
+        return Trained(Sum([forest, Linear.of(biases)]))
 
 
 def _forest(tables: list[np.ndarray], outputs: list[int], width: int) -> Forest:

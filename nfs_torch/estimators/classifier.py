@@ -16,7 +16,7 @@ from nfs_torch.estimators.base import Estimator, settings
 from nfs_torch.estimators.problem import Context, Problem
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning.structure.antecedents import View
-from nfs_torch.learning.structure.curves import count_stretches, curved_selection
+from nfs_torch.learning.structure.curves import curved_selection, stretch_centers
 from nfs_torch.model.heads import ClassHead, Head
 
 
@@ -113,13 +113,25 @@ class Classifier(ClassifierMixin, Estimator):
         return order[share.argsort(stable=True)]
 
 
+def finer_sets(problem: Problem, view: View, usual: int) -> dict[int, Tensor]:
+    """The centers of the most telling input's sets, if the classes need more than the usual number.
+
+    The key is that input's position among those that the rules look at.
+    """
+
+    def find() -> tuple[int, Tensor]:
+        x, y = problem.rows(problem.train)
+        (best,) = curved_selection(seen := view.seen(x), y, 1)
+        return best, stretch_centers(seen[:, best], y)
+
+    best, centers = problem.cached(("stretches", id(view)), find)
+    return {best: centers} if len(centers) > usual else {}
+
+
 def enough_sets(problem: Problem, view: View, usual: int) -> list[int]:
-    """The usual number of sets on each input, but more on the most telling if the classes need it."""
-    x, y = problem.rows(problem.train)
-    seen, counts = view.seen(x), [usual] * len(view.chosen)
-    (best,) = curved_selection(seen, y, 1)
-    counts[best] = max(usual, count_stretches(seen[:, best], y))
-    return counts
+    """The number of sets on each input that the rules look at; see :func:`finer_sets`."""
+    finer = finer_sets(problem, view, usual)
+    return [len(finer[k]) if k in finer else usual for k in range(len(view.chosen))]
 
 
 def _times(samples: Samples, factors: Tensor) -> Samples:

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from nfs_torch.estimators.base import settings
-from nfs_torch.estimators.classifier import Classifier, enough_sets
+from nfs_torch.estimators.classifier import Classifier, enough_sets, finer_sets
 from nfs_torch.estimators.fuzzy import GridEstimator
 from nfs_torch.estimators.given_rules import FROM_DATA, given_layer
 from nfs_torch.estimators.problem import Problem
@@ -86,6 +86,8 @@ class _Mamdani(GridEstimator):
         counts = self._set_counts(problem, view)
         if isinstance(self, Classifier):
             options["constants"] = partial(best_log_odds, rows=replace(rows, x=seen))
+            if self.n_sets is None and self.placement is None:
+                options["placed"] = finer_sets(problem, view, _TABLE_SETS)
         if is_smrgt:
             narrow = smrgt_from_data(seen, targets, counts, **operators)
         else:

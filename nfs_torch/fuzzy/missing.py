@@ -37,7 +37,7 @@ def skipping_missing(model: nn.Module, is_needed: bool = True) -> Iterator[None]
 
 
 def has_missing(x: Any) -> bool:
-    """Whether flat rows hold NaN. A graph that is being traced or compiled takes them to hold none."""
+    """Whether flat rows hold NaN. While a graph is traced or compiled, they count as whole."""
     return isinstance(x, Tensor) and is_eager() and not x.is_meta and bool(x.sum().isnan())
 
 

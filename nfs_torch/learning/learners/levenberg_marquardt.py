@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK
 from nfs_torch.learning.learner import Learner
-from nfs_torch.learning.learners.hybrid import Hybrid, as_ridge
+from nfs_torch.learning.learners.hybrid import Hybrid
+from nfs_torch.learning.learners.solving import as_ridge
 from nfs_torch.learning.procedure import History, Procedure, Seed
 from nfs_torch.learning.solvers.damped_steps import DampedSteps
 from nfs_torch.learning.solvers.least_squares import ConsequentFit, Scales

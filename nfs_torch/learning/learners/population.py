@@ -15,7 +15,8 @@ from nfs_torch.fuzzy.system import FuzzySystem
 from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.candidates import candidates_of
 from nfs_torch.learning.learners.gradient import Gradient
-from nfs_torch.learning.learners.hybrid import Hybrid, as_ridge
+from nfs_torch.learning.learners.hybrid import Hybrid
+from nfs_torch.learning.learners.solving import as_ridge
 from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.learning.solvers.least_squares import ConsequentFit
 from nfs_torch.learning.swarms import SWARMS

@@ -43,8 +43,8 @@ def curved_selection(x: Tensor, y: Tensor, count: int) -> list[int]:
     return chosen
 
 
-def count_stretches(values: Tensor, indicators: Tensor) -> int:
-    """Into how many stretches, each led by one class, the classes cut an input.
+def stretch_centers(values: Tensor, indicators: Tensor) -> Tensor:
+    """The middle of each stretch of an input in which one class leads.
 
     A cut must gain more likelihood than the Bayesian information criterion asks for.
     """
@@ -57,7 +57,8 @@ def count_stretches(values: Tensor, indicators: Tensor) -> int:
         criterion="entropy", min_samples_leaf=max(5, rows // 50), min_impurity_decrease=least
     )
     leaders = tree.set_params(random_state=0).fit(x, labels).predict(x)
-    return 1 + int((leaders[1:] != leaders[:-1]).sum())
+    starts = (leaders[1:] != leaders[:-1]).nonzero()[0] + 1
+    return torch.stack([part.mean() for part in values[order].tensor_split(starts.tolist())])
 
 
 def _terms(x: Tensor) -> Tensor:

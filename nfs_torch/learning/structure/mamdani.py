@@ -1,6 +1,6 @@
 """A Mamdani system from data: its sets, its rules and their conclusions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -34,6 +34,7 @@ def mamdani_from_data(
     max_rules: int | None = None,
     weight: Tensor | None = None,
     constants: Callable[[RuleTable], Tensor] | None = None,
+    placed: Mapping[int, Tensor] | None = None,
     **options: Any,
 ) -> Mamdani:
     """A Mamdani layer whose sets and rules suit the rows.
@@ -52,6 +53,7 @@ def mamdani_from_data(
         max_rules: Keep at most this many rules: those that match the most rows.
         weight: How much each row counts in ``"least_squares"``.
         constants: Finds the rules' best constants in place of least squares.
+        placed: The centers of some inputs' sets, by position, in place of ``placement``.
         **options: Other arguments of :class:`~nfs_torch.Mamdani`.
 
     Example:
@@ -67,7 +69,8 @@ def mamdani_from_data(
         require_counts(n_sets=count, output_sets=output_sets)
     if max_rules is not None:
         require_counts(max_rules=max_rules)
-    sets = rule_sets.input_sets(list(map(place, x.mT, counts)), shapes)
+    places = dict(enumerate(map(place, x.mT, counts))) | dict(placed or {})
+    sets = rule_sets.input_sets(list(places.values()), shapes)
     shape = "gaussian" if set(shapes) == {"gaussian"} else "triangular"
     centers = torch.stack([place(values, output_sets) for values in y.mT])
     outputs, ranges = rule_sets.output_sets(centers, shape)
