@@ -1,9 +1,10 @@
-"""Text columns of plain tables, as one 0/1 input for each label."""
+"""Columns of labels: as one 0/1 input for each label, and as the classes to predict."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 MAX_CATEGORIES = 100
 
@@ -40,6 +41,13 @@ def encoded(
         marks = np.stack([mark_of(column, categories[inputs[k]][1]) for k in places], 1)
         table[:, places] = np.where(marks.any(1, keepdims=True), marks, np.nan)
     return table
+
+
+def class_columns(probabilities: ArrayLike, classes: Sequence[str]) -> dict[str, np.ndarray]:
+    """The ``predicted`` class of each row and ``p(CLASS)`` for each class, as a table's columns."""
+    table = np.asarray(probabilities)
+    each = {f"p({name})": column for name, column in zip(classes, table.T, strict=True)}
+    return {"predicted": np.array(classes, object)[table.argmax(1)]} | each
 
 
 def as_labels(column: pd.Series) -> pd.Series:

@@ -13,7 +13,7 @@ import torch
 
 from nfs_torch.data import Table
 from nfs_torch.data.table import listed, normalize_name, split_unit
-from nfs_torch.features.categories import mark_of
+from nfs_torch.features.categories import class_columns, mark_of
 from nfs_torch.features.offsets import at_time, shifted
 from nfs_torch.features.recipe import numbers_of
 from nfs_torch.formats.fis.reader import parse_fis
@@ -42,6 +42,10 @@ def predict_table(base: RuleBase, table: Table) -> pd.DataFrame:
         simulated, fired = layer(torch.from_numpy(x)), layer.fired(torch.from_numpy(x))
     faults = [~fired.numpy(), ((x < low) | (x > high)).any(1)]
     flags = np.select(faults, ["no rule fired", "outside the ranges"], "")
+    if base.is_classifier:
+        names = [variable.name for variable in base.outputs]
+        keys = {"series": table.name, "time": table.frame.index[rows]}
+        return pd.DataFrame(keys | class_columns(simulated.softmax(-1), names) | {"flag": flags})
     leads = [max(0, offset_of(variable.name) or 0) for variable in base.outputs]
     times = table.frame.index.append(table.future(max(leads)))
     return pd.DataFrame(

@@ -38,7 +38,8 @@ def attribute(
         rows = slice(start, start + size)
         seen = model.scaled(x[rows]).mT.contiguous()
         shares, part = _shares(layer, seen).to(x), parts[:-1, rows]
-        own = layer.rule_outputs(seen.mT.to(x))[..., column].mT.mul(scale).add_(shift)
+        known = seen.nan_to_num(0.0) if layer.antecedent.skips_missing else seen
+        own = layer.rule_outputs(known.mT.to(x))[..., column].mT.mul(scale).add_(shift)
         if layer.antecedent.may_be_silent:
             fired[rows] = layer.antecedent.fired(seen)[0]
         if is_average:

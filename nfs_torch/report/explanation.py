@@ -15,8 +15,10 @@ from nfs_torch.features.scaling import moments
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster.predictor import FLAGS
 from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.fuzzy.missing import has_missing, skipping_missing
 from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.report.attribution import Attribution, attribute
+from nfs_torch.report.class_rules import class_conclusions, rule_probabilities
 from nfs_torch.report.wording import Wording, rule_in_words
 from nfs_torch.rules.describing import describe
 from nfs_torch.rules.rule_base import RuleBase
@@ -27,13 +29,14 @@ IDLE = 0.05
 _SAMPLE_ROWS = 2_000  # enough for an input's importance and for choosing a rule's main conditions
 
 
-def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
+def explain(model: Any, data: Any, output: int | str | None = None) -> "Explanation":
     """Explain a fuzzy forecaster, estimator or layer on some data.
 
     Args:
         model: The fitted model.
         data: What its ``predict`` takes; for a forecaster, one series.
-        output: Which output to explain, by position or by name, such as ``"flow(t+2)"``.
+        output: Which output to explain, by position or by name, such as ``"flow(t+2)"``. By
+            default the first; for a classifier, the class that it predicts on each row.
 
     Example:
         >>> from nfs_torch import ANFISRegressor
@@ -55,12 +58,21 @@ def explain(model: Any, data: Any, output: int | str = 0) -> "Explanation":
             raise ValueError("there are no rows to explain")
     base, index = describe(parts), data.index if isinstance(data, pd.DataFrame) else None
     index = pd.RangeIndex(len(x)) if index is None else index
-    return Explanation(
-        parts, base, x.double().cpu(), index, _position(_output_names(parts, base), output)
-    )
+    return _made(parts, base, x.double().cpu(), index, output)
 
 
-def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanation":
+def _made(
+    parts: FittedModel, base: RuleBase, x: Tensor, index: pd.Index, output: Any, *more: Any
+) -> "Explanation":
+    position = _position(_output_names(parts, base), output)
+    if base.is_classifier:
+        return ClassExplanation(
+            parts, base, x, index, position, *more, is_of_one=output is not None
+        )  # type: ignore[misc]
+    return Explanation(parts, base, x, index, position, *more)
+
+
+def _of_forecaster(forecaster: Any, data: Any, output: int | str | None) -> "Explanation":
     table, *others = forecaster.tables(data)
     if others:
         raise ValueError(f"the data hold {1 + len(others)} series; explain one at a time")
@@ -73,20 +85,21 @@ def _of_forecaster(forecaster: Any, data: Any, output: int | str) -> "Explanatio
     windows, rows = recipe.windows([times], predictor.window, predictor.reads), times.rows
     if not len(rows):
         raise ValueError("no forecast can be issued: the data never hold all the lags at once")
-    base, index = describe(parts), table.frame.index[rows].rename("issue_time")
-    k = _position(_output_names(parts, base), output)
+    base, index = describe(parts), table.frame.index[rows]
+    index = index.rename("row" if recipe.plain else "issue_time")
     observed = recipe.at_leads(recipe.observed(table), rows)
     period = recipe.at_leads(periods(table, predictor.starts), rows, 2)
     period = np.where((period == period[:, :1]).all(1) & ~times.estimated, period[:, 0], -1)
     x, floored = evaluate(parts.front, windows), int((~times.signed).sum())
-    return Explanation(parts, base, x, index, k, observed, period, recipe.units, floored)
+    return _made(parts, base, x, index, output, observed, period, recipe.units, floored)
 
 
 def _output_names(parts: FittedModel, base: RuleBase) -> list[str]:
     return list(parts.outputs or (variable.name for variable in base.outputs))
 
 
-def _position(names: list[str], output: int | str) -> int:
+def _position(names: list[str], output: int | str | None) -> int:
+    output = 0 if output is None else output
     if output not in (*names, *range(len(names))):
         raise ValueError(f"there is no output {output!r}; choose from {', '.join(names)}")
     return names.index(output) if isinstance(output, str) else output
@@ -267,9 +280,86 @@ class Explanation:
 
     @cached_property
     def _shares(self) -> Tensor:
-        with torch.no_grad():
+        with torch.no_grad(), skipping_missing(self.parts.layer, has_missing(self.x)):
             return self.parts.layer.firing_strengths(self.parts.scaled(self.x)).to(self.x)
 
     @cached_property
     def _attribution(self) -> Attribution:
-        return attribute(self.parts, self.base, self.x, self.output, self.floored_rows)
+        return self._attributed(self.x, self.output)
+
+    def _attributed(self, x: Tensor, output: int) -> Attribution:
+        with skipping_missing(self.parts.layer, has_missing(x)):
+            return attribute(self.parts, self.base, x, output, self.floored_rows)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClassExplanation(Explanation):
+    """The explanation of a classifier, whose rules conclude a class by name.
+
+    ``prediction``, ``contributions`` and ``equations`` are in log-odds, of which a softmax gives
+    the probabilities.
+
+    Attributes:
+        is_of_one: Whether they are those of the class at ``output``. Otherwise each row's are those
+            of its predicted class, and ``equations`` holds all the classes.
+    """
+
+    is_of_one: bool = False
+
+    @cached_property
+    def rules(self) -> pd.DataFrame:
+        """Each rule in words, its mean share of the firing, the rows it leads, and ``dead``."""
+        chances = torch.tensor(self.probabilities.to_numpy())
+        return super().rules.assign(then=class_conclusions(self.base, chances, self.deviations))
+
+    @cached_property
+    def probabilities(self) -> pd.DataFrame:
+        """Each rule's probability of each class, averaged over the rows as it fires on them."""
+        every = slice(None, None, -(-len(self.x) // _SAMPLE_ROWS))
+        table = rule_probabilities(self.parts, self.x[every], self._shares[every])
+        return pd.DataFrame(table.numpy(), self._rule_names, self.class_names)
+
+    @cached_property
+    def predicted(self) -> pd.DataFrame:
+        """The most probable ``class`` of each row, and its ``probability``."""
+        best = self._chances(self.x).max(1)
+        names = np.array(self.class_names)[best.indices.numpy()]
+        return pd.DataFrame({"class": names, "probability": best.values.numpy()}, self.index)
+
+    @cached_property
+    def equations(self) -> pd.DataFrame:
+        """Each rule's slopes and intercept for each class, or for the one that was named."""
+        if self.is_of_one:
+            return super().equations
+        each = {n: replace(self, output=k, is_of_one=True) for k, n in enumerate(self.class_names)}
+        return pd.concat({n: why.equations for n, why in each.items()}, names=["class", "rule"])
+
+    @property
+    def class_names(self) -> list[str]:
+        """The names of the classes."""
+        return _output_names(self.parts, self.base)
+
+    @property
+    def output_name(self) -> str:
+        """What ``prediction`` holds."""
+        return super().output_name if self.is_of_one else "log-odds of the predicted class"
+
+    def predict(self, x: Tensor) -> Tensor:
+        """The named class's probability for any flat inputs, or ``(rows, classes)`` of all."""
+        return self._chances(x)[:, self.output] if self.is_of_one else self._chances(x)
+
+    @torch.no_grad()
+    def _chances(self, x: Tensor) -> Tensor:
+        return (self.parts.head.sharpness * self.parts.values(x)).softmax(-1)
+
+    @cached_property
+    def _attribution(self) -> Attribution:
+        if self.is_of_one:
+            return super()._attribution
+        best, rows = self._chances(self.x).argmax(1), len(self.x)
+        parts = self.x.new_empty(len(self.base.rules) + 1, rows)
+        whole = Attribution(self.x.new_empty(rows), parts, torch.empty(rows, dtype=torch.bool))
+        for k in best.unique().tolist():
+            for part, own in zip(whole, self._attributed(self.x[best == k], k), strict=True):
+                part[..., best == k] = own
+        return whole

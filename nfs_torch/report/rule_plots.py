@@ -154,10 +154,11 @@ def surfaces(why: Explanation, inputs: list[str] | None = None) -> Figure:
 def skill_against_rules(steps: pd.DataFrame) -> Figure:
     """The scores of ever simpler rule bases, from :func:`~nfs_torch.report.simplify`."""
     figure, (panel,) = panels(1, 1, 2.8)
-    panel.plot(steps["rules"], steps["validation_nse"], "o-")
+    (skill,) = steps.filter(like="validation_")
+    panel.plot(steps["rules"], steps[skill], "o-")
     chosen = steps[steps["chosen"]]
-    panel.plot(chosen["rules"], chosen["validation_nse"], "*", markersize=14, label="chosen")
-    panel.set(xlabel="rules", ylabel="validation NSE")
+    panel.plot(chosen["rules"], chosen[skill], "*", markersize=14, label="chosen")
+    panel.set(xlabel="rules", ylabel=skill.replace("_nse", " NSE").replace("_", " "))
     panel.xaxis.get_major_locator().set_params(integer=True)
     panel.legend()
     return figure

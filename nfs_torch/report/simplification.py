@@ -2,22 +2,25 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from nfs_torch.features.samples import Samples, evaluate
 from nfs_torch.features.sampling import calibrates_alone
 from nfs_torch.formats import describe
 from nfs_torch.fuzzy import TSK, FuzzySystem
+from nfs_torch.fuzzy.missing import has_missing, run_with_gaps, skipping_missing
 from nfs_torch.learning import Gradient
 from nfs_torch.learning.rule_tuning import labels_in_order, tune_only
 from nfs_torch.learning.solvers.least_squares import ConsequentFit
+from nfs_torch.learning.solvers.logistic import LogisticFit
 from nfs_torch.metrics import nse
-from nfs_torch.model.heads import Head
+from nfs_torch.model.heads import ClassHead, Head
+from nfs_torch.model.losses import cross_entropy, mse
 from nfs_torch.report.explanation import explain
 from nfs_torch.rules.building import build
 from nfs_torch.rules.editing import merged, with_rules
@@ -31,8 +34,9 @@ class Simplified(NamedTuple):
 
     Attributes:
         model: A copy of the model with the chosen rules.
-        steps: For each system tried, its ``rules``, ``sets`` and ``validation_nse``, and whether it
-            was ``chosen``. The first is the model as it was.
+        steps: For each system tried, its ``rules``, ``sets`` and ``validation_nse`` (for a
+            classifier, ``validation_accuracy``), and whether it was ``chosen``. The first is the
+            model as it was.
     """
 
     model: Any
@@ -50,23 +54,26 @@ def simplify(
     """Merge near-identical sets, then drop the least used rules and refit, round after round.
 
     Args:
-        model: A fitted fuzzy forecaster or regressor with a point head. It is not changed.
-        data: For a forecaster, its record, of which the test period is not read. For a regressor,
+        model: A fitted fuzzy forecaster, classifier or regressor with a point head. It is not
+            changed.
+        data: For a forecaster, its record, of which the test period is not read. For an estimator,
             the training ``(X, y)``.
-        validation: For a regressor, held-out ``(X, y)``.
-        tolerance: The smallest system within this of the best validation NSE is chosen.
+        validation: For an estimator, held-out ``(X, y)``.
+        tolerance: The smallest system within this of the best validation score is chosen.
         similarity: Sets merge if their intersection is at least this share of their union.
     """
     if not (tolerance >= 0 and 0 < similarity <= 1):
         raise ValueError("tolerance cannot be negative, and similarity must lie in (0, 1]")
     is_forecaster = hasattr(model, "models_")
     if not is_forecaster and validation is None:
-        raise ValueError("simplifying a regressor needs held-out rows: pass validation=(X, y)")
+        raise ValueError("simplifying an estimator needs held-out rows: pass validation=(X, y)")
     model = copy.deepcopy(model)
     why = explain(model, data if is_forecaster else data[0])
     parts: Any = why.parts
-    if type(parts.head) is not Head:
-        raise ValueError("only a regressor or a forecaster with head=point can be simplified")
+    if type(parts.head) not in (Head, ClassHead):
+        raise ValueError("only a classifier or a model with head=point can be simplified")
+    has_classes = why.base.is_classifier
+    skill = "validation_accuracy" if has_classes else "validation_nse"
     if is_forecaster:
         table = model.tables(data)[0]
         predictor = model.models_.for_series(table)
@@ -77,23 +84,26 @@ def simplify(
             raise ValueError("simplifying needs the record's training and validation periods")
         pairs = [everything.take(torch.from_numpy(mask)) for mask in masks]
     else:
-        pairs = [Samples(explain(model, X).x, _columns(y)) for X, y in (data, validation)]
+        pairs = [model._samples(X, y, False) for X, y in (data, validation)]
     train, held_out = (Samples(parts.scaling(x), parts.head.standardize(y)) for x, y in pairs)
 
     def score(layer: FuzzySystem) -> float:
-        simulated = parts.reported(parts.head(evaluate(layer, held_out.x))).numpy()
+        raw = evaluate(partial(run_with_gaps, layer), held_out.x)
+        if has_classes:
+            return float((raw.argmax(1) == held_out.y.argmax(1)).double().mean())
+        simulated = parts.reported(parts.head(raw)).numpy()
         each = zip(parts.in_units(pairs[1].y).numpy().T, simulated.T, strict=True)
         return float(np.mean([nse(observed=o, simulated=s) for o, s in each]))
 
-    layers = [parts.layer, *_ever_smaller(parts.layer, train, held_out, similarity)]
+    layers = [parts.layer, *_ever_smaller(parts.layer, train, held_out, similarity, has_classes)]
     steps = pd.DataFrame(
         {
             "rules": [layer.n_rules for layer in layers],
             "sets": [sum(len(v.terms) for v in describe(layer).inputs) for layer in layers],
-            "validation_nse": list(map(score, layers)),
+            skill: list(map(score, layers)),
         }
     )
-    good = steps.index[steps["validation_nse"] >= steps["validation_nse"].max() - tolerance]
+    good = steps.index[steps[skill] >= steps[skill].max() - tolerance]
     chosen = max(good, default=0)
     if is_forecaster:
         predictor.model.core = layers[chosen]
@@ -107,9 +117,10 @@ def simplify(
 
 
 def _ever_smaller(
-    layer: FuzzySystem, train: Samples, held_out: Samples, similarity: float
+    layer: FuzzySystem, train: Samples, held_out: Samples, similarity: float, has_classes: bool
 ) -> list[FuzzySystem]:
-    x: Any = train.x
+    x: Any = train.x.nan_to_num(0.0)  # type: ignore[union-attr]
+    refitted = partial(_refitted, train=train, held_out=held_out, has_classes=has_classes)
     base = describe(layer)
     if layer.vocabulary is None:  # the labels, now to be kept, get the training range with them
         ends = zip(x.amin(0).tolist(), x.amax(0).tolist(), strict=True)
@@ -118,7 +129,7 @@ def _ever_smaller(
             base, inputs=tuple(replace(v, range=e if e[0] < e[1] else v.range) for v, e in each)
         )
     smaller = merged(base, x[:: -(-len(x) // 2000)], similarity)
-    layers = [] if smaller == base else [_refitted(smaller, train, held_out)]
+    layers = [] if smaller == base else [refitted(smaller)]
     latest = layers[0] if layers else build(base)
     while latest.n_rules > 1:
         with torch.no_grad():  # weighted to keep a flood rule, which seldom fires but then decides
@@ -127,20 +138,23 @@ def _ever_smaller(
         kept = use.argsort(descending=True, stable=True)[: max(1, int(_KEPT * latest.n_rules))]
         base = describe(latest)
         base = with_rules(base, [base.rules[k] for k in kept.sort().values.tolist()])
-        layers.append(latest := _refitted(base, train, held_out))
+        layers.append(latest := refitted(base))
     return layers
 
 
-def _refitted(base: RuleBase, train: Any, held_out: Any) -> FuzzySystem:
+def _refitted(base: RuleBase, train: Samples, held_out: Samples, has_classes: bool) -> FuzzySystem:
     layer = build(base)
-    if isinstance(layer, TSK):
-        ConsequentFit(layer, train, held_out).solve()
-    elif base.defuzzifier not in ("bisector", "mom", "som", "lom"):  # which have no gradient
-        tune_only(layer, ["inputs", "outputs"])
-        with labels_in_order(layer):
-            Gradient(batch_size=512).fit(layer, train, held_out, max_epochs=20, patience=4)
+    with skipping_missing(layer, has_missing(train.x) or has_missing(held_out.x)):
+        if isinstance(layer, TSK) and has_classes:
+            fit = LogisticFit(train, layer)
+            fit.solve(fit.choose_ridge())
+        elif isinstance(layer, TSK):
+            ConsequentFit(layer, train, held_out).solve()
+        elif base.defuzzifier not in ("bisector", "mom", "som", "lom"):  # which have no gradient
+            tune_only(layer, ["inputs", "outputs"])
+            loss = cross_entropy if has_classes else mse
+            with labels_in_order(layer):
+                Gradient(batch_size=512).fit(
+                    layer, train, held_out, loss, max_epochs=20, patience=4
+                )
     return layer.eval()
-
-
-def _columns(y: Any) -> Tensor:
-    return torch.tensor(np.array(y, dtype=np.float64).reshape(len(y), -1))

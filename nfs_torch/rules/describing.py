@@ -53,17 +53,18 @@ def describe(model: Any) -> RuleBase:
     names = parts.outputs
     if names and parts.transform:
         names = [f"transformed {name}" for name in names]
-    return replace(base, inputs=inputs, outputs=_with(base.outputs, "name", names))
+    outputs, has_classes = _with(base.outputs, "name", names), isinstance(parts.head, ClassHead)
+    return replace(base, inputs=inputs, outputs=outputs, is_classifier=has_classes)
 
 
-def describe_exactly(parts: FittedModel, target: str) -> RuleBase:
+def describe_exactly(parts: FittedModel, target: str, takes_classes: bool = False) -> RuleBase:
     """As :func:`describe`, but refuse a model of which ``target`` would hold only a part."""
-    if isinstance(parts.head, ClassHead):
+    if isinstance(parts.head, ClassHead) and not takes_classes:
         raise ValueError(
-            f"{target} cannot express a classifier's probabilities; export to ONNX, or read its "
-            "rules with explain"
+            f"{target} cannot express a classifier's probabilities; export to ONNX, or to a text "
+            "file of rules"
         )
-    if parts.head is not None and type(parts.head) is not Head:
+    if parts.head is not None and type(parts.head) not in (Head, ClassHead):
         kind = type(parts.head).__name__
         raise ValueError(f"{target} cannot express a {kind}; use head=point, or export to ONNX")
     if parts.transform:
@@ -79,6 +80,8 @@ def describe_exactly(parts: FittedModel, target: str) -> RuleBase:
             f"{target} cannot express sets on the warped scale of skewed inputs; train with "
             "model.warp=false, or export to ONNX"
         )
+    if base.is_classifier and (gain := parts.head.sharpness) != 1:
+        return base.mapped([(1.0, 0.0)] * len(base.inputs), [(gain, 0.0)] * len(base.outputs))
     return base
 
 

@@ -82,6 +82,7 @@ class RuleBase:
             ``"product"`` for MATLAB's.
         defuzzifier: ``"wtaver"`` and ``"wtsum"`` make it a TSK system.
         fallback: ``"nearest"``, the ``"middle"`` of the range, or a number for each output.
+        is_classifier: Whether the outputs are the log-odds of classes.
     """
 
     inputs: tuple[Variable, ...]
@@ -96,6 +97,7 @@ class RuleBase:
     points: int = POINTS
     quadrature: str = "trapezoid"
     fallback: str | tuple[float, ...] = "nearest"
+    is_classifier: bool = False
 
     @property
     def is_sugeno(self) -> bool:

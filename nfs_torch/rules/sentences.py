@@ -1,5 +1,6 @@
 """Rules and equations in words."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
@@ -19,10 +20,25 @@ def sentence(base: RuleBase, rule: Rule, number: Callable[[float], str] = repr) 
         [clause(variable, k) for variable, k in zip(variables, row, strict=True) if k]
         for variables, row in ((base.inputs, rule.conditions), (base.outputs, rule.conclusions))
     )
+    if base.is_classifier and (chances := _probabilities(base, rule)):
+        conclusions = [f"{name} ({number(chances[name])})" for name in chances]
     joint, weight = " OR " if rule.is_or else " AND ", f" WITH {number(rule.weight)}"
     given = joint.join(conditions) or ("nothing" if rule.is_or else "anything")
     text = f"IF {given} THEN {' AND '.join(conclusions) or 'nothing'}"
     return text + weight * (rule.weight != 1)
+
+
+def _probabilities(base: RuleBase, rule: Rule) -> dict[str, float]:
+    """The classes' probabilities, highest first, if the rule concludes a constant for each."""
+    each = zip(base.outputs, rule.conclusions, strict=True)
+    terms = {variable.name: variable.terms[k - 1] for variable, k in each if k > 0}
+    is_constant = (term.is_equation and len(term.parameters) == 1 for term in terms.values())
+    if len(terms) < len(base.outputs) or not all(is_constant):
+        return {}
+    ranked = sorted(terms, key=lambda name: -terms[name].parameters[0])
+    top = terms[ranked[0]].parameters[0]
+    odds = {name: math.exp(max(terms[name].parameters[0] - top, -700)) for name in ranked}
+    return {name: value / sum(odds.values()) for name, value in odds.items()}
 
 
 def equation(

@@ -14,6 +14,10 @@ from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
 from nfs_torch.rules.terms import EQUATION, Term
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_OPENING, _CLOSING = re.compile(r"\("), re.compile(r"\)")
+_SURE = 0.99  # the probability of a class that is concluded without one
+_LEAST_LEFT = 1e-6  # for the other classes; with none, one rule would overrule all others
+_SLACK = 0.02  # for rounded probabilities
 _WITHIN_A_WORD = re.compile(r"(?<=\w)\w")
 _NO_CONDITION = re.compile(r"(anything|nothing) (?=then\b)", re.IGNORECASE)
 _NO_CONCLUSION = re.compile(r"nothing( (?=with\b)|[.;]*$)", re.IGNORECASE)
@@ -126,9 +130,13 @@ class Grammar:
 
     def __init__(self, base: RuleBase) -> None:
         self.inputs = _Names((variable.name for variable in base.inputs), "an input")
-        self.outputs = _Names((variable.name for variable in base.outputs), "an output")
+        self.outputs = _Names(
+            (variable.name for variable in base.outputs),
+            "a class" if base.is_classifier else "an output",
+        )
         self.input_sets = list(map(_labels, base.inputs))
         self.output_sets = list(map(_labels, base.outputs))
+        self.has_classes = base.is_classifier
         self.equations: list[list[Term]] = [[] for _ in base.outputs]
 
     def rule(self, text: str) -> Rule:
@@ -161,17 +169,50 @@ class Grammar:
 
     def _conclusions(self, cursor: _Cursor) -> list[int]:
         conclusions = [0] * len(self.output_sets)
+        chances: dict[int, float] = {}
         goes_on = not cursor.match(_NO_CONCLUSION)
         while goes_on:
             k = _variable(cursor, self.outputs, conclusions)
             if not self.output_sets[k].names and cursor.take("="):
-                own = self.equations[k]
-                own.append(Term(f"f{len(own) + 1}", EQUATION, _equation(cursor, self.inputs)))
-                conclusions[k] = len(own)
+                conclusions[k] = self._added(k, _equation(cursor, self.inputs))
+            elif not self.output_sets[k].names and self.has_classes:
+                chances[k], conclusions[k] = _probability(cursor), 1
             else:
                 conclusions[k] = _set(cursor, self.output_sets[k])
             goes_on = cursor.take("AND")
-        return conclusions
+        if not chances:
+            return conclusions
+        if len(chances) < sum(map(bool, conclusions)):
+            raise ValueError("a rule gives its classes probabilities or equations, not both")
+        every = _completed(chances, len(conclusions))
+        return [self._added(k, (math.log(chance),)) for k, chance in enumerate(every)]
+
+    def _added(self, output: int, coefficients: tuple[float, ...]) -> int:
+        """The number of a new equation for an output."""
+        own = self.equations[output]
+        own.append(Term(f"f{len(own) + 1}", EQUATION, coefficients))
+        return len(own)
+
+
+def _probability(cursor: _Cursor) -> float:
+    """The number in brackets after a class."""
+    if not cursor.match(_OPENING):
+        return _SURE
+    if not 0 < (chance := cursor.number()) <= 1:
+        raise ValueError("a class's probability must lie above 0 and at most at 1")
+    if not cursor.match(_CLOSING):
+        raise cursor.error("')'")
+    return chance
+
+
+def _completed(chances: dict[int, float], count: int) -> list[float]:
+    """The probabilities of all classes. Those that a rule does not name share what is left."""
+    if (left := 1 - sum(chances.values())) < -_SLACK:
+        raise ValueError("a rule's probabilities add up to more than 1")
+    if len(chances) == count and left > _SLACK:
+        raise ValueError("a rule names every class, but its probabilities add up to less than 1")
+    other = max(left, _LEAST_LEFT) / max(1, count - len(chances))
+    return [chances.get(k, other) for k in range(count)]
 
 
 def _labels(variable: Variable) -> _Names:

@@ -18,17 +18,18 @@ from nfs_torch.formats.text_files import (
     require_size,
     write_readable,
 )
-from nfs_torch.fuzzy import DEFUZZIFIERS, MEMBERSHIPS, TNORMS, FuzzySystem, Triangular
+from nfs_torch.fuzzy import DEFUZZIFIERS, MEMBERSHIPS, TNORMS, Triangular
 from nfs_torch.fuzzy.defuzzifiers import require_points
 from nfs_torch.fuzzy.fis import SUGENO
 from nfs_torch.fuzzy.memberships.placing import even_places
 from nfs_torch.fuzzy.tnorms import TCONORMS
-from nfs_torch.model.fitted import as_fuzzy_model
+from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
+from nfs_torch.model.heads import ClassHead
 from nfs_torch.rules.building import build, fits_own_layers
 from nfs_torch.rules.describing import describe_exactly
 from nfs_torch.rules.rule_base import RuleBase, Variable
 from nfs_torch.rules.sentences import sentence
-from nfs_torch.rules.terms import Term, terms_of
+from nfs_torch.rules.terms import EQUATION, Term, terms_of
 
 _CHOICES: dict[str, Any] = {
     "tnorm": TNORMS,
@@ -39,28 +40,45 @@ _CHOICES: dict[str, Any] = {
     "quadrature": ["trapezoid", "sum"],
 }
 _SETTINGS = ("name", *_CHOICES, "points", "fallback")
-_VARIABLE = re.compile(r"(input|output) (.+?) from (\S+) to ([^\s:]+)(?: ?: ?(.+))?", re.IGNORECASE)
+_CLASSES = re.compile(r"class (.+)", re.IGNORECASE)
+_LOG_ODDS = ("-10", "10")  # the range of a class that is declared without one
+_VARIABLE = re.compile(
+    r"(input|output|class) (.+?) from (\S+) to ([^\s:]+)(?: ?: ?(.+))?", re.IGNORECASE
+)
 
 
-def read_rules(path: FilePath, encoding: str | None = None) -> FuzzySystem:
-    """A text file of sets and rules as a differentiable float64 layer, in the file's units."""
+def read_rules(path: FilePath, encoding: str | None = None) -> Any:
+    """A text file of sets and rules as a differentiable float64 layer, in the file's units.
+
+    Rules that conclude classes give a :class:`~nfs_torch.FittedModel` of their probabilities.
+    """
     base = parse_rules(path, encoding)
     with located(path):
-        return build(base)
+        layer = build(base)
+    if not base.is_classifier:
+        return layer
+    inputs, classes = ([variable.name for variable in part] for part in (base.inputs, base.outputs))
+    head = ClassHead.identity(torch.zeros(1, len(classes), dtype=torch.float64))
+    return FittedModel(layer, head, inputs=inputs, outputs=classes)
 
 
 def write_rules(model: Any, path: FilePath) -> None:
     """Write the whole of a layer, an estimator or a forecaster as :func:`read_rules` takes it."""
-    base = describe_exactly(as_fuzzy_model(model), "a file of rules")
+    base = describe_exactly(as_fuzzy_model(model), "a file of rules", takes_classes=True)
+    if base.is_classifier and (base.defuzzifier, base.aggregation) == ("center_average", "sum"):
+        base = _with_constants(base)
     base, usual = _renamed(base, written_names), RuleBase((), (), ())
     stated = ("tnorm", "defuzzifier") if base.is_sugeno else ("tnorm", "defuzzifier", "points")
-    lines = []
+    lines, result = [], "class" if base.is_classifier else "output"
     for key in _SETTINGS:
         value = getattr(base, key)
         if value != getattr(usual, key) or key in stated:
             lines.append(f"{key} = {_listed(value) if isinstance(value, tuple) else value}")
-    for kind, variables in (("input", base.inputs), ("output", base.outputs)):
+    for kind, variables in (("input", base.inputs), (result, base.outputs)):
         for variable in variables:
+            if kind == "class" and not variable.has_sets:
+                lines += [""] * (variable is variables[0]) + [f"class {variable.name}"]
+                continue
             low, high = map(_number, variable.range)
             lines += ["", f"{kind} {variable.name} from {low} to {high}"]
             sets = (term for term in variable.terms if not term.is_equation)
@@ -72,7 +90,7 @@ def write_rules(model: Any, path: FilePath) -> None:
 def parse_rules(path: FilePath, encoding: str | None = None) -> RuleBase:
     """The system in a text file of sets and rules."""
     settings: dict[str, Any] = {}
-    declared: dict[str, dict[str, _Declared]] = {"input": {}, "output": {}}
+    declared: dict[str, dict[str, _Declared]] = {"input": {}, "output": {}, "class": {}}
     latest, sentences, sets = None, [], 0
     for line, whole in numbered_lines(path, encoding, "#"):
         text = whole.partition(" # ")[0]
@@ -85,6 +103,12 @@ def parse_rules(path: FilePath, encoding: str | None = None) -> RuleBase:
                     raise ValueError(f"{found[2]!r} is declared twice")
                 latest = group[found[2]] = _declared(*found.groups())
                 sets += len(latest.terms)
+            elif not equals and (found := _CLASSES.fullmatch(text)):
+                if found[1] in declared["class"]:
+                    raise ValueError(f"{found[1]!r} is declared twice")
+                latest = declared["class"][found[1]] = _declared(
+                    "class", found[1], *_LOG_ODDS, None
+                )
             elif equals and (not latest or (key.lower() in _SETTINGS and " " not in value)):
                 key, _, value = (part.strip() for part in text.partition("="))
                 settings[key.lower()] = _setting(key.lower(), value)
@@ -93,17 +117,20 @@ def parse_rules(path: FilePath, encoding: str | None = None) -> RuleBase:
                 sets += 1
             else:
                 raise ValueError(
-                    "expected 'input NAME from LOW to HIGH', the same for an output, "
+                    "expected 'input NAME from LOW to HIGH', the same for an output, 'class NAME', "
                     "'LABEL = SHAPE NUMBERS', 'SETTING = VALUE' or 'IF ... THEN ...'"
                 )
             require_size(len(sentences), sum(map(len, declared.values())), sets)
-    inputs, outputs = (
+    inputs, outputs, classes = (
         tuple(Variable(name, own.range, tuple(own.terms.values())) for name, own in group.items())
         for group in declared.values()
     )
+    if classes and (outputs or len(classes) < 2):
+        raise ValueError(f"{path} declares classes, so it needs two or more of them and no output")
+    outputs = outputs or classes
     if not (any(variable.terms for variable in inputs) and outputs and sentences):
         raise ValueError(f"{path} needs an input with sets, an output and a rule")
-    base = RuleBase(inputs, outputs, ())
+    base = RuleBase(inputs, outputs, (), is_classifier=bool(classes))
     grammar, rules = Grammar(base), []
     for line, text in sentences:
         with located(path, line):
@@ -111,6 +138,20 @@ def parse_rules(path: FilePath, encoding: str | None = None) -> RuleBase:
     with located(path):
         base = _completed(replace(base, rules=tuple(rules)), grammar.equations, settings)
     return _renamed(base, lambda names: list(map(unquoted, names)))
+
+
+def _with_constants(base: RuleBase) -> RuleBase:
+    """A Mamdani system that averages its sets' centers, as the TSK system that it equals."""
+
+    def output(k: int) -> Variable:
+        terms = (Term("", EQUATION, (value,)) for value in base.equations(k)[:, -1].tolist())
+        return replace(base.outputs[k], terms=tuple(terms))
+
+    count, usual = len(base.outputs), RuleBase((), (), ())
+    rules = (replace(rule, conclusions=(k,) * count) for k, rule in enumerate(base.rules, 1))
+    unused = {name: getattr(usual, name) for name in ("aggregation", "points", "quadrature")}
+    outputs = tuple(map(output, range(count)))
+    return replace(base, outputs=outputs, rules=tuple(rules), defuzzifier="wtaver", **unused)
 
 
 class _Declared(NamedTuple):
