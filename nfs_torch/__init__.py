@@ -33,6 +33,7 @@ _EXPORTS = {
         "ANFISClassifier", "ANFISRegressor", "MamdaniClassifier", "MamdaniRegressor",
         "TSKClassifier", "TSKRegressor", "ARIMA", "BoostedTreesRegressor", "GPRRegressor",
         "LinearRegressor", "NetworkRegressor", "Persistence", "SVRRegressor", "SeasonalMean",
+        "BoostedTreesClassifier", "LinearClassifier", "NetworkClassifier",
     ],
     "estimators.band_similarity": ["BandSimilarityRegressor"],
     "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],

@@ -1,8 +1,10 @@
 """Scikit-learn estimators: the user's units in, the user's units out."""
 
 from nfs_torch.estimators.classical import (
+    BoostedTreesClassifier,
     BoostedTreesRegressor,
     GPRRegressor,
+    LinearClassifier,
     LinearRegressor,
     SVRRegressor,
 )
@@ -13,13 +15,28 @@ from nfs_torch.estimators.fuzzy import (
     TSKRegressor,
 )
 from nfs_torch.estimators.mamdani import MamdaniClassifier, MamdaniRegressor
-from nfs_torch.estimators.network import NetworkRegressor
+from nfs_torch.estimators.network import NetworkClassifier, NetworkRegressor
 from nfs_torch.estimators.outside import ModuleRegressor, ScikitModel
 from nfs_torch.estimators.series import ARIMA, Persistence, SeasonalMean
 
 __all__ = [
-    "ARIMA", "ANFISClassifier", "ANFISRegressor", "BoostedTreesRegressor", "GPRRegressor",
-    "LinearRegressor", "MamdaniClassifier", "MamdaniRegressor", "ModuleRegressor",
-    "NetworkRegressor", "Persistence", "SVRRegressor", "ScikitModel", "SeasonalMean",
-    "TSKClassifier", "TSKRegressor",
+    "ARIMA",
+    "ANFISClassifier",
+    "ANFISRegressor",
+    "BoostedTreesClassifier",
+    "BoostedTreesRegressor",
+    "GPRRegressor",
+    "LinearClassifier",
+    "LinearRegressor",
+    "MamdaniClassifier",
+    "MamdaniRegressor",
+    "ModuleRegressor",
+    "NetworkClassifier",
+    "NetworkRegressor",
+    "Persistence",
+    "SVRRegressor",
+    "ScikitModel",
+    "SeasonalMean",
+    "TSKClassifier",
+    "TSKRegressor",
 ]  # fmt: skip

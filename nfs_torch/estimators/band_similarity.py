@@ -62,6 +62,8 @@ class BandSimilarityRegressor(Regressor):
     validation_fraction: float = 2 / 7
     random_state: Any = 0
 
+    standardizes = False
+
     def _prepare(
         self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None
     ) -> Problem:

@@ -56,8 +56,9 @@ class EvolvingRegressor(Regressor):
             rows = Samples(x[self.warm_up :], y[self.warm_up :])
         if len(rows.y):
             model = self.model_
-            model.scaling.admit_(rows.x)
-            model.core.memory.run(model.scaling(rows.x), model.head.standardize(rows.y))
+            x = rows.x.where(rows.x == rows.x, model.scaling.mean)
+            model.scaling.admit_(x)
+            model.core.memory.run(model.scaling(x), model.head.standardize(rows.y))
             self.module_ = model.core = model.core.memory.layer().eval()
         return self
 

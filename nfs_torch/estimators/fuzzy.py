@@ -72,7 +72,7 @@ class FuzzyEstimator(TrainedEstimator):
         return None if self.trainer else learner and (self._shape_key(), learner)
 
     def _skips_missing(self) -> bool:
-        return getattr(self._learner(), "takes_gaps", False)
+        return self._learner().takes_gaps
 
     def _build(self, problem: Problem) -> nn.Module:
         x, y = problem.rows(problem.train)

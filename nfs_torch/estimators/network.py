@@ -1,4 +1,4 @@
-"""A regressor made of named layers: deep baselines, and fuzzy layers among them."""
+"""Estimators made of named layers: deep baselines, and fuzzy layers among them."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -13,6 +13,7 @@ from torch import nn
 from nfs_torch.baselines import Attention, Average, CausalCNN, Recurrent
 from nfs_torch.checks import choose, require_counts, require_limit
 from nfs_torch.estimators.base import settings
+from nfs_torch.estimators.classifier import Classifier
 from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.learning import Learner, Schedule, learner_named
@@ -29,34 +30,7 @@ LAYERS: dict[str, Callable[..., nn.Module]] = PARTS["layer"]
 
 
 @settings
-class NetworkRegressor(WithHead, TrainedEstimator):
-    """A chain of layers, trained in float32.
-
-    Attributes:
-        layers: Maps the kind of each layer, in order, to its arguments. The first may be a window
-            encoder (``rnn``, ``lstm``, ``gru``, ``cnn``, ``attention``); the others are ``linear``,
-            ``mlp``, ``tsk``, ``anfis`` or ``mamdani``. Add a digit to use a kind twice. Each layer
-            gets its ``in_features``, and the last its ``out_features``, by itself. The default is
-            one ``mlp``.
-        window: In a :class:`~nfs_torch.Forecaster`, an encoder runs once over the whole record.
-            This is its warm-up in training, and how far back ``cnn`` and ``attention`` see.
-            ``None`` means 30 when forecasting and 365 when simulating.
-        learner: A learner, or its name. ``None`` is ``"sequence"`` with an encoder, and otherwise
-            ``"network"``.
-        ensemble: How many networks to train from different seeds. Their outputs are averaged.
-
-    The other settings are those of the fuzzy estimators.
-
-    Example:
-        An LSTM whose state is squeezed to four numbers for a fuzzy head:
-
-        >>> layers = {"lstm": {"hidden": 8}, "linear": {"out_features": 4}, "tsk": {"n_rules": 3}}
-        >>> windows = torch.randn(50, 10, 2).numpy()
-        >>> model = NetworkRegressor(layers, max_epochs=1).fit(windows, windows[:, -1, 0])
-        >>> model.predict(windows).shape
-        (50,)
-    """
-
+class _Network(TrainedEstimator):
     layers: Mapping[str, Mapping[str, Any] | None] | None = field(default=None, kw_only=False)
     window: int | None = None
     roots: bool = False
@@ -121,6 +95,41 @@ class NetworkRegressor(WithHead, TrainedEstimator):
             network.append(layer)
             width = layer.out_features
         return network
+
+
+@settings
+class NetworkRegressor(WithHead, _Network):
+    """A chain of layers, trained in float32.
+
+    Attributes:
+        layers: Maps the kind of each layer, in order, to its arguments. The first may be a window
+            encoder (``rnn``, ``lstm``, ``gru``, ``cnn``, ``attention``); the others are ``linear``,
+            ``mlp``, ``tsk``, ``anfis`` or ``mamdani``. Add a digit to use a kind twice. Each layer
+            gets its ``in_features``, and the last its ``out_features``, by itself. The default is
+            one ``mlp``.
+        window: In a :class:`~nfs_torch.Forecaster`, an encoder runs once over the whole record.
+            This is its warm-up in training, and how far back ``cnn`` and ``attention`` see.
+            ``None`` means 30 when forecasting and 365 when simulating.
+        learner: A learner, or its name. ``None`` is ``"sequence"`` with an encoder, and otherwise
+            ``"network"``.
+        ensemble: How many networks to train from different seeds. Their outputs are averaged.
+
+    The other settings are those of the fuzzy estimators.
+
+    Example:
+        An LSTM whose state is squeezed to four numbers for a fuzzy head:
+
+        >>> layers = {"lstm": {"hidden": 8}, "linear": {"out_features": 4}, "tsk": {"n_rules": 3}}
+        >>> windows = torch.randn(50, 10, 2).numpy()
+        >>> model = NetworkRegressor(layers, max_epochs=1).fit(windows, windows[:, -1, 0])
+        >>> model.predict(windows).shape
+        (50,)
+    """
+
+
+@settings
+class NetworkClassifier(Classifier, _Network):
+    """:class:`NetworkRegressor`'s network, whose outputs are the log-odds of each class."""
 
 
 def _kind(name: str) -> str:

@@ -45,7 +45,7 @@ def run_with_gaps(core: nn.Module, x: Any) -> Tensor:
     """A core's output for standardised rows. Unless it has rules, a gap counts as the mean."""
     if not has_missing(x):
         return core(x)
-    if not isinstance(core, FuzzySystem):
+    if not (isinstance(core, FuzzySystem) and core.antecedent.can_skip_missing):
         return core(x.nan_to_num(0.0))
     with skipping_missing(core):
         return core(x)

@@ -29,6 +29,8 @@ class Learner:
         takes_batches: Whether it has :meth:`start_on_batches`, and so takes class labels and data
             that do not fit in memory.
         takes_weights: Whether it honours the weights of the rows in :class:`Samples`.
+        takes_gaps: Whether it trains a fuzzy layer that skips missing inputs. Otherwise an
+            estimator gives it their means.
         scheduler: What changes its optimiser's learning rate after each epoch, if anything.
     """
 
@@ -38,6 +40,7 @@ class Learner:
     can_keep_order: ClassVar[bool] = False
     takes_batches: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = False
+    takes_gaps: ClassVar[bool] = False
     scheduler: Any = None
 
     def start(

@@ -2,17 +2,19 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from nfs_torch.devices import copy_on, predicting_device
+from nfs_torch.features.categories import encoded
 from nfs_torch.features.samples import Inputs, Windows, evaluate, is_sequence
 from nfs_torch.features.transforms import Transform
 from nfs_torch.fuzzy import FuzzySystem
 from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.fuzzy.missing import run_with_gaps
 from nfs_torch.registry import register
 
 
@@ -24,6 +26,8 @@ class HiddenRulesError(ValueError):
 class FittedModel(nn.Sequential):
     """Runs its front, scaling, core and head in turn. Any but the core may be ``None``.
 
+    With a scaling, it takes NaN for a missing input.
+
     Args:
         core: The layer or network. It works on standardised inputs and targets.
         head: From the core's outputs to the targets' units.
@@ -34,6 +38,7 @@ class FittedModel(nn.Sequential):
         ranges: The training range of each flat input, ``(inputs, 2)``, likewise.
         floor: The least value that :meth:`reported` gives.
         transform: The scale on which the target was learnt, which :meth:`reported` undoes.
+        categories: For each input that marks a label, its column and that label.
     """
 
     core: Any
@@ -53,12 +58,13 @@ class FittedModel(nn.Sequential):
         ranges: Tensor | None = None,
         floor: float | None = None,
         transform: Transform | None = None,
+        categories: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         parts = {"front": front, "scaling": scaling, "core": core, "head": head}
         super().__init__(OrderedDict((k, part) for k, part in parts.items() if part is not None))
         vars(self).update({name: None for name, part in parts.items() if part is None})
         self.inputs, self.outputs = (names and list(names) for names in (inputs, outputs))
-        self.floor, self.transform = floor, transform
+        self.floor, self.transform, self.categories = floor, transform, categories or {}
         self.register_buffer("ranges", ranges, persistent=False)
 
     def __getitem__(self, position: Any) -> Any:
@@ -68,11 +74,22 @@ class FittedModel(nn.Sequential):
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names = "core head scaling front inputs outputs ranges floor transform"
+        names += " categories" * bool(self.categories)
         return {name: getattr(self, name) for name in names.split()}
 
     def replace(self, **changes: Any) -> "FittedModel":
         """A model with some arguments changed, which shares the other parts with this one."""
         return FittedModel(**self.spec() | changes).train(self.training)
+
+    def forward(self, x: Any) -> Tensor:
+        raw = self.raw(x)
+        return raw if self.head is None else self.head(raw)
+
+    def encode(self, frame: Any) -> Tensor:
+        """The flat inputs for a data frame, whose columns are found by name and may hold labels."""
+        if self.inputs is None:
+            raise ValueError("this model was fitted to an array, so its inputs have no names")
+        return torch.from_numpy(encoded(frame, self.inputs, self.categories))
 
     def core_inputs(self, x: Any) -> Any:
         """What the core reads for the model's inputs."""
@@ -81,7 +98,8 @@ class FittedModel(nn.Sequential):
 
     def raw(self, x: Any) -> Tensor:
         """What the core gives the head for the model's inputs."""
-        return self.core(self.core_inputs(x))
+        x = self.core_inputs(x)
+        return self.core(x) if self.scaling is None else run_with_gaps(self.core, x)
 
     def predict_raw(self, x: Inputs, device: str = "auto") -> Tensor:
         """:meth:`raw` for all rows, without a gradient. A large job may run on a GPU."""
@@ -118,7 +136,7 @@ class FittedModel(nn.Sequential):
 
     def values(self, x: Tensor) -> Tensor:
         """The predictions for flat inputs, before any floor; for a classifier, the scores."""
-        raw = self.core(self.scaled(x)).to(x)
+        raw = run_with_gaps(self.core, self.scaled(x)).to(x)
         return self.in_units(raw if self.head is None else self.head.values(raw))
 
     def in_units(self, values: Tensor) -> Tensor:

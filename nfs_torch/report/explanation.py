@@ -51,7 +51,10 @@ def explain(model: Any, data: Any, output: int | str | None = None) -> "Explanat
     if hasattr(model, "model_"):
         x = model._inputs(data, reset=False).clone()
     else:
-        x = data.detach() if isinstance(data, Tensor) else torch.tensor(np.array(data, float))
+        if isinstance(data, pd.DataFrame) and parts.categories:
+            x = parts.encode(data)
+        else:
+            x = data.detach() if isinstance(data, Tensor) else torch.tensor(np.array(data, float))
         if x.shape[1:] != (parts.layer.in_features,):
             raise ValueError(f"expected shape (rows, {parts.layer.in_features}), got {(*x.shape,)}")
         if not len(x):

@@ -17,6 +17,8 @@ ESTIMATORS = [
     nfs.MamdaniRegressor(**QUICK),
     nfs.MamdaniClassifier(**QUICK),
     nfs.LinearRegressor(),
+    nfs.LinearClassifier(),
+    nfs.BoostedTreesClassifier(max_trees=10, lr=0.3),
     nfs.SVRRegressor(),
     nfs.GPRRegressor(steps=1),
     nfs.BoostedTreesRegressor(max_trees=5),

@@ -23,11 +23,13 @@ class Antecedent(nn.Module):
         may_be_silent: Whether there can be rows on which no rule fires.
         scratch: How many elements of working memory one row needs.
         is_quadratic: Whether the log-strengths are quadratic in the inputs, rule by rule.
+        can_skip_missing: Whether it honours ``skips_missing``.
         skips_missing: Whether conditions on NaN drop out; see :mod:`nfs_torch.fuzzy.missing`.
     """
 
     scratch: int
     is_quadratic = False
+    can_skip_missing = False
     skips_missing = False
 
     def __init__(self, sets: Membership, tnorm: str, in_features: int, n_rules: int) -> None:

@@ -39,6 +39,7 @@ class Focus(Antecedent):
         del self.sets  # they belong to the inner antecedent
         self.inner = inner
         self.may_be_silent, self.scratch = inner.may_be_silent, inner.scratch
+        self.can_skip_missing = inner.can_skip_missing
         like = next(inner.parameters())
         self.register_buffer("index", torch.tensor([int(i) for i in chosen], device=like.device))
         self.register_buffer("warp", None if warp is None else warp.detach().to(like, copy=True))

@@ -29,6 +29,8 @@ class Scatter(Antecedent):
         tnorm: The AND operator.
     """
 
+    can_skip_missing = True
+
     def __init__(self, sets: Membership, tnorm: str = "product") -> None:
         shape = sets.extent()[0].shape
         if len(shape) != 2:

@@ -39,6 +39,7 @@ class RuleTable(Antecedent):
         tensor([[0.3000]])
     """
 
+    can_skip_missing = True
     rules: Tensor
     is_or: Tensor
     inputs: Tensor

@@ -68,6 +68,7 @@ class Gradient(Learner):
     can_keep_order: ClassVar[bool] = True
     takes_batches: ClassVar[bool] = True
     takes_weights: ClassVar[bool] = True
+    takes_gaps: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: Seed

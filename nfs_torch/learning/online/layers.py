@@ -27,6 +27,7 @@ class NearestRules(Scatter):
         nearest: How many rules fire.
     """
 
+    can_skip_missing = False
     spans: Tensor
 
     def __init__(self, sets: Membership, spans: Tensor, nearest: int) -> None:
