@@ -65,10 +65,10 @@ def test_saved_model_predicts_exactly_the_same(template, tmp_path):
 
 
 @every
-def test_gap_is_named_by_its_column(template):
+def test_infinity_is_named_by_its_column(template):
     frame = pd.DataFrame({"rain": np.arange(20.0), "flow": np.arange(20.0)})
-    frame.loc[7, "flow"] = np.nan
-    with pytest.raises(ValueError, match=r"'flow' holds NaN.*row 7"):
+    frame.loc[7, "flow"] = np.inf
+    with pytest.raises(ValueError, match=r"'flow' holds infinity.*row 7"):
         clone(template).fit(frame, np.arange(20) % 2)
 
 

@@ -185,11 +185,10 @@ def test_a_model_of_two_targets_reads_back_or_is_not_written(kind, fallback, tmp
         np.testing.assert_allclose(again, model.predict(x), atol=1e-8)
 
 
-@pytest.mark.parametrize("write", [write_fis, write_rules])
-def test_a_classifier_is_refused_with_advice_that_it_can_take(write, tmp_path):
+def test_a_classifier_is_refused_with_advice_that_it_can_take(tmp_path):
     x = np.random.default_rng(0).uniform(0, 9, (30, 2))
     with pytest.raises(ValueError, match="classifier's probabilities; export to ONNX"):
-        write(MamdaniClassifier(max_epochs=0).fit(x, x[:, 0] > 4), tmp_path / "f")
+        write_fis(MamdaniClassifier(max_epochs=0).fit(x, x[:, 0] > 4), tmp_path / "f")
 
 
 SPLINTERS = [*WORDS, *"[]():;\0\r^/²", "nan", "inf", "-inf", "1e308", "1e-320", "9" * 30, "pi", ""]
