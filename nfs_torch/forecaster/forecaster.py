@@ -184,12 +184,7 @@ class Forecaster(Settings):
             A plain table has no ``issue_time``, ``lead`` or ``flood_probability``. With
             ``weather``, ``attrs["notes"]`` says what was assumed about it or left out.
         """
-        each, levels = self._issue(data, weather, archive), as_levels(threshold)
-        frames = [predictor.frame(issued, levels) for predictor, issued in each]
-        unwanted = ["split"] + ["lead"] * self.models_.predictors[0].recipe.plain
-        frame = pd.concat(frames, ignore_index=True).drop(columns=unwanted)
-        if weather is not None:
-            frame.attrs["notes"] = _by_series({one.table.name: one.table.notes for _, one in each})
+        frame = forecasts_of(self._issue(data, weather, archive), threshold)
         fixed = any(layer.fallback != "nearest" for layer in fuzzy_layers(self.models_))
         if fixed and (count := int((frame["flag"] == "no rule fired").sum())):
             message = f"no rule fires for {count} of {len(frame)} forecasts; they get the fallback"
@@ -199,11 +194,11 @@ class Forecaster(Settings):
     def evaluate(self, data: Data) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The forecasts that have an observation, with their ``split``, and their scores."""
         each = self._issue(data)
-        return _observed_forecasts(each), _scores(each)
+        return _observed_forecasts(each), scores_of(each)
 
     def score(self, data: Data, *, weather: Any = None, archive: Any = None) -> pd.DataFrame:
         """A row of scores for each series, split and lead time; see :meth:`predict`."""
-        return _scores(self._issue(data, weather, archive))
+        return scores_of(self._issue(data, weather, archive))
 
     def fill(self, data: Data) -> pd.DataFrame:
         """The record with the gaps in its target filled and marked.
@@ -288,14 +283,18 @@ class Forecaster(Settings):
             raise ValueError("this forecaster is not fitted yet; call fit first")
         return self.models_
 
+    def _with_predictors(self, data: Data) -> list[tuple[Predictor, Table]]:
+        """Each series of new data, after its predictor."""
+        models = self._models()
+        tables = read_later(partial(tables_of, data), *models.later_reading(self.reading))
+        return [(models.for_series(table), table) for table in tables]
+
     def _issue(
         self, data: Data, weather: Any = None, archive: Any = None
     ) -> list[tuple[Predictor, Issued]]:
-        models = self._models()
-        tables = read_later(partial(tables_of, data), *models.later_reading(self.reading))
-        pairs = [(models.for_series(table), table) for table in tables]
+        pairs = self._with_predictors(data)
         if weather is not None or archive is not None:
-            return issue_all(models, pairs, weather, archive)
+            return issue_all(self.models_, pairs, weather, archive)
         each = [(predictor, predictor.issue(table)) for predictor, table in pairs]
         if not any(len(issued.raw) for _, issued in each):
             recipe = pairs[0][0].recipe
@@ -352,8 +351,18 @@ def notes_of(
 ) -> list[str]:
     """The notes on reading the series, and on preparing them for these members of stacks."""
     found = [stack.notes[stack.owners[k]] for stack, k in members]
-    read = _by_series({table.name: table.notes for table in tables})
-    return list(dict.fromkeys(read + _by_series(dict(zip(names, found, strict=True)))))
+    read = notes_by_series({table.name: table.notes for table in tables})
+    return list(dict.fromkeys(read + notes_by_series(dict(zip(names, found, strict=True)))))
+
+
+def forecasts_of(each: list[tuple[Predictor, Issued]], threshold: Any = ()) -> pd.DataFrame:
+    """What :meth:`Forecaster.predict` returns, from what was issued for each series."""
+    frames = [predictor.frame(issued, as_levels(threshold)) for predictor, issued in each]
+    unwanted = ["split"] + ["lead"] * each[0][0].recipe.plain
+    frame = pd.concat(frames, ignore_index=True).drop(columns=unwanted)
+    if "members" in frame:
+        frame.attrs["notes"] = notes_by_series({one.table.name: one.table.notes for _, one in each})
+    return frame
 
 
 def _observed_forecasts(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
@@ -362,13 +371,14 @@ def _observed_forecasts(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
     return forecasts[scored].reset_index(drop=True)
 
 
-def _scores(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
+def scores_of(each: list[tuple[Predictor, Issued]]) -> pd.DataFrame:
+    """What :meth:`Forecaster.score` returns, likewise."""
     blocks = [predictor.scores(issued) for predictor, issued in each]
     names = np.repeat([issued.table.name for _, issued in each], list(map(len, blocks)))
     return score_table(np.concatenate(blocks), names).reset_index(drop=True)
 
 
-def _by_series(notes: Mapping[str, Sequence[str]]) -> list[str]:
+def notes_by_series(notes: Mapping[str, Sequence[str]]) -> list[str]:
     """The notes of all series. One that does not hold for all says whose it is."""
     return [
         note if all(note in other for other in notes.values()) else f"{name}: {note}"
