@@ -10,7 +10,7 @@ from nfs_torch.version import __version__ as __version__
 
 _EXPORTS = {
     "fuzzy": ["ANFIS", "TSK", "Mamdani", "stack", "unstack"],
-    "data": ["load_record", "read_table", "read_tables"],
+    "data": ["load_record", "read_table", "read_tables", "read_weather"],
     "learning": [
         "RLS", "Gradient", "Hybrid", "LevenbergMarquardt", "Population", "cluster_rules",
         "grid_rules",
@@ -45,6 +45,7 @@ _EXPORTS = {
     "evaluation": ["Results", "benchmark", "tpe_sweep"],
     "evaluation.backtest": ["backtest"],
     "evaluation.inspection": ["inspect_record"],
+    "evaluation.scenario": ["scenario"],
     "evaluation.sweep": ["Trial", "sweep"],
     "evaluation.sweep_tuning": ["tune"],
     "report.explanation": ["explain"],

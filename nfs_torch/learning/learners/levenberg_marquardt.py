@@ -90,7 +90,7 @@ class LevenbergMarquardt(Learner):
     def member_settings(self) -> tuple[str, ...]:
         return ("damping",) if isinstance(self.ridge, str) else ("damping", "ridge")
 
-    def shared_settings(self) -> Hashable | None:
+    def shared_settings(self) -> tuple | None:
         of_solving = Hybrid(ridge=self.ridge, weighted=self.weighted).shared_settings()
         is_valid = isinstance(self.damping, Real) and float(self.damping) > 0
         return (type(self), self.tolerance, of_solving) if is_valid and of_solving else None
