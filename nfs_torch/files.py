@@ -72,7 +72,7 @@ def replace_together(names: Iterable[str], folder: Path, old: Path, new: Path, l
     process is killed, the links stay readable, and :func:`settle_links` makes files of them.
 
     Args:
-        names: The files to replace. Those that ``new`` lacks are removed.
+        names: The files to replace, perhaps one folder down. Those that ``new`` lacks are removed.
         folder: Where they are.
         old: A folder with a copy of each that exists.
         new: A folder with their replacements, which are moved out of it.
@@ -85,8 +85,10 @@ def replace_together(names: Iterable[str], folder: Path, old: Path, new: Path, l
         draft.replace(path)
 
     names = sorted(names)
-    for path in new.iterdir():
-        _flush(path)
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        if (new / name).exists():
+            _flush(new / name)
     with suppress(OSError):  # without symbolic links, the files are replaced one by one
         point(link, old)
         for name in names:
@@ -101,8 +103,8 @@ def replace_together(names: Iterable[str], folder: Path, old: Path, new: Path, l
 
 def settle_links(folder: Path, link: Path) -> None:
     """Turn the links that an interrupted :func:`replace_together` left back into plain files."""
-    for path in list(folder.iterdir()):
-        if path.is_symlink() and folder / path.readlink() == link / path.name:
+    for path in filter(Path.is_symlink, [*folder.glob("*"), *folder.glob("*/*")]):
+        if path.readlink() == Path(os.path.relpath(link / path.relative_to(folder), path.parent)):
             if path.exists():
                 copy_whole(path, path)
             else:

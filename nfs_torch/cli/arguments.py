@@ -93,6 +93,13 @@ def _run_of_trials(parser: argparse.ArgumentParser, config: bool = True) -> None
         parser.add_argument("--resolve", action="store_true", help="with --cfg, interpolate first")
 
 
+def _benchmark(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of ``nfs benchmark``."""
+    _run_of_trials(parser)
+    text = "published scores to set beside ours: a row for each basin, columns such as nse_lstm"
+    parser.add_argument("--reference", metavar="FILE", help=text)
+
+
 def _train(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of ``nfs train`` and ``nfs sweep``."""
     _run_of_trials(parser)
@@ -192,7 +199,7 @@ def _study(parser: argparse.ArgumentParser) -> None:
 
 ARGUMENTS: dict[str, Callable[[argparse.ArgumentParser], None]] = {
     **dict.fromkeys(["train", "sweep"], _train),
-    "benchmark": _run_of_trials,
+    "benchmark": _benchmark,
     "predict": _predict,
     "inspect": _inspect,
     "explain": _explain,

@@ -45,11 +45,12 @@ def run(arguments: argparse.Namespace) -> None:
         models = {n: pool for n, pool in models.items() if not pool[0].model.look_back(False)}
     seeds = range(shared["seed"], shared["seed"] + own["seeds"])
     with RunFolder.named(arguments.out, request.source.data, "benchmark") as folder:
-        results = benchmark(models, tables, seeds, **folder.running(request))
+        running = folder.running(request)
+        results = benchmark(models, tables, seeds, reference=arguments.reference, **running)
         used = {name: pools[name][number] for name, number in results.chosen.items()}
         text = as_yaml(own | request.choices | request.values | {"used": used}, request.source)
-        folder.write(text, results, results.best, tables)
-    show_results(results)
+        folder.write(text, results, results.best, tables, paper=True)
+    show_results(results, tested=True)
     show_best(results, results.best, folder.path)
 
 

@@ -10,17 +10,20 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from nfs_torch.cli.launchers import launcher_for
+from nfs_torch.cli.progress import RunProgress
 from nfs_torch.cli.settings import Request
-from nfs_torch.cli.terminal import say
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results
 from nfs_torch.evaluation.batches import UNFINISHED
 from nfs_torch.files import copy_whole, replace_together, settle_links
 from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES
 from nfs_torch.learning.ranks import is_follower, may_be_follower
+from nfs_torch.report.drawing import FORMATS
 from nfs_torch.report.page import write_report
+from nfs_torch.report.paper import PAPER_FILES, write_tables
 
-_OF_A_RUN = (*RUN_FILES, "ranking.csv")  # these leave with their run, even if the next lacks them
+# These leave with their run, even if the next one lacks them.
+_OF_A_RUN = (*RUN_FILES, "ranking.csv", *PAPER_FILES)
 
 
 class RunFolder:
@@ -38,6 +41,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.work = self.path / UNFINISHED
         self._lock, self._link = self.work / "lock", self.work / "current"
+        self._progress = RunProgress()
         nearest = next(folder for folder in self.work.absolute().parents if folder.exists())
         if not nearest.is_dir():
             raise ValueError(f"cannot write the run folder {self.path}: {nearest} is a file")
@@ -49,11 +53,13 @@ class RunFolder:
 
     def running(self, request: Request) -> dict[str, Any]:
         """The keywords with which a run of trials resumes from here, reports and is launched."""
-        return {"folder": self.work, "progress": say, "launch": launcher_for(request, self.work)}
+        launch = launcher_for(request, self.work)
+        return {"folder": self.work, "progress": self._progress, "launch": launch}
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """Yield a folder to fill. The files of an earlier run move to ``earlier/1``, ``2``, ..."""
+        self._progress.close()
         if is_follower():
             raise SystemExit(0)
         self._take_lock()
@@ -61,7 +67,11 @@ class RunFolder:
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir(parents=True)
         yield staged
-        names, old = {*_OF_A_RUN, *(path.name for path in staged.iterdir())}, self.work / "old"
+        made = [path.relative_to(staged) for path in staged.rglob("*") if path.is_file()]
+        drawn = [
+            p.relative_to(self.path) for f in FORMATS for p in self.path.glob(f"figures/*.{f}")
+        ]
+        names, old = {*_OF_A_RUN, *map(str, made + drawn)}, self.work / "old"
         shutil.rmtree(old, ignore_errors=True)
         for name in names:
             if (self.path / name).exists():
@@ -76,16 +86,24 @@ class RunFolder:
         for path in set(self.work.iterdir()) - {self._lock}:
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
-    def write(self, config: str, results: Results, kept: str, tables: list[Table]) -> None:
-        """Write a whole run, whose model file holds the forecaster named ``kept``."""
+    def write(
+        self, config: str, results: Results, kept: str, tables: list[Table], paper: bool = False
+    ) -> None:
+        """Write a whole run, whose model file holds the forecaster named ``kept``.
+
+        For a ``paper``, it also gets the tests of significance, the tables and the figures.
+        """
         with self.staging() as staged:
             (staged / "config.yaml").write_text(config, encoding="utf-8")
             if results.forecasters[kept].can_be_saved:
                 results.forecasters[kept].save(staged / MODEL_FILE)
-            write_csv(results.predictions, staged / "predictions.csv")
+            write_csv(results.predictions_in_pieces(), staged / "predictions.csv")
             write_csv(results.metrics.drop(columns=["trial", "setting"]), staged / "metrics.csv")
             write_csv(results.losses.drop(columns=["trial", "setting"]), staged / "losses.csv")
-            write_report(staged / "report.html", results, kept, tables)
+            figures = staged / "figures" if paper else None
+            write_report(staged / "report.html", results, kept, tables, figures)
+            if paper:
+                write_tables(results, staged)
 
     def __enter__(self) -> "RunFolder":
         self._existed = self.path.exists()
@@ -107,6 +125,7 @@ class RunFolder:
         settle_links(self.path, self._link)  # those of a command that was killed
 
     def __exit__(self, *error: object) -> None:
+        self._progress.close()
         if not self._held:
             return
         try:

@@ -81,13 +81,14 @@ def run(arguments: argparse.Namespace) -> None:
             (staged / "config.yaml").write_text(as_yaml(config, request.source), encoding="utf-8")
             if results.forecasters[kept].can_be_saved:
                 results.forecasters[kept].save(staged / MODEL_FILE)
-            write_csv(_ordered(_relabelled(results.predictions, shown)), staged / "predictions.csv")
+            pieces = (_ordered(_relabelled(p, shown)) for p in results.predictions_in_pieces())
+            write_csv(pieces, staged / "predictions.csv")
             write_csv(_ordered(pd.concat([found.metrics, unswept])), staged / "metrics.csv")
             losses = results.losses.drop(columns=["trial", "setting"])
             write_csv(_ordered(_relabelled(losses, shown)), staged / "losses.csv")
             write_csv(found.ranking, staged / "ranking.csv")
             write_report(staged / "report.html", results, kept, tables)
-    show_notes(results.notes)
+    show_notes(results.notes, in_report=True)
     board = (
         found.ranking.head(_PRINTED).drop(columns=["trial", "failure"]).dropna(axis=1, how="all")
     )

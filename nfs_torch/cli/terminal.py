@@ -7,6 +7,8 @@ from nfs_torch.evaluation import Results
 from nfs_torch.learning.ranks import may_be_follower
 from nfs_torch.report.tables import breakdowns_text, leaderboard_text
 
+_MOST_NOTES = 12
+
 
 def say(line: str) -> None:
     """Report progress. The standard error stream is kept for errors."""
@@ -14,10 +16,16 @@ def say(line: str) -> None:
         print(line, flush=True)
 
 
-def show_notes(notes: Iterable[str]) -> None:
-    """Print what the user should know about the data."""
+def show_notes(notes: Iterable[str], in_report: bool = False) -> None:
+    """Print what the user should know about the data; of notes that are in a report, the first."""
+    notes = list(notes)
+    hidden = max(0, len(notes) - _MOST_NOTES) if in_report else 0
+    if hidden:  # nearly every basin has a note on its gaps, which matters least
+        notes = sorted(notes, key=lambda note: "samples for gaps" in note)[:_MOST_NOTES]
     for note in notes:
         print(f"Note: {note}")
+    if hidden:
+        print(f"The report has {hidden:,} more notes.")
 
 
 def show_best(results: Results, name: str, folder: Path) -> None:
@@ -26,12 +34,12 @@ def show_best(results: Results, name: str, folder: Path) -> None:
     print(f"{done} {name}, the best in validation. Report: {folder / 'report.html'}")
 
 
-def show_results(results: Results) -> None:
-    """Print the notes, the leaderboard and the failures."""
-    show_notes(results.notes)
+def show_results(results: Results, tested: bool = False) -> None:
+    """Print the notes, the leaderboard, perhaps the tests of significance, and the failures."""
+    show_notes(results.notes, in_report=True)
     print(f"\nScores on the {results.split} period:\n")
     print(leaderboard_text(results).to_string(index=False), end="\n\n")
-    for title, table in breakdowns_text(results).items():
+    for title, table in breakdowns_text(results, tested).items():
         print(f"{title}:\n\n{table.to_string(index=False)}\n")
     for name, reason in results.failures.items():
         print(f"{name} failed: {reason}")

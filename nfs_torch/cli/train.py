@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
         return
     with RunFolder.named(arguments.out, request.source.data, name) as folder:
         seeds = [config["seed"]]
-        results = benchmark(models, tables, seeds, required=[name], **folder.running(request))
+        running = folder.running(request)
+        results = benchmark(models, tables, seeds, required=[name], every_fold=False, **running)
         folder.write(as_yaml(config, request.source), results, name, tables)
     show_results(results)
     print(f"Report: {folder.path / 'report.html'}")

@@ -1,7 +1,7 @@
 """A folder with a file for each basin, and perhaps a table of their attributes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -40,10 +40,10 @@ def read_basins(
     kept = pick(list(dict.fromkeys(str(name) for source in sources for name in source)), asked)
     attributes, notes = _attributes(described, options) if described else ({}, [])
     notes += [f"Skipped {listed(skipped)} in the folder, as no data files."] * bool(skipped)
-    rows = {_plain_id(name): row for name, row in attributes.items()}
+    rows = same_basins([*kept, *stems], attributes)
 
     def completed(table: Table, name: str, path: Path) -> Table:
-        row = attributes.get(name, rows.get(_plain_id(name), rows.get(_plain_id(path.stem))))
+        row = attributes.get(rows.get(name, rows.get(path.stem, "")))
         own = [f"{described.name} has no row for it."] if described and row is None else []
         known = (row or {}) | table.attributes
         return replace(table, attributes=known, notes=(*table.notes, *notes, *own))
@@ -74,8 +74,8 @@ def _sort_files(folder: Path) -> tuple[list[Path], Path | None, list[str]]:
     return files, described[0] if described else None, skipped
 
 
-def _attributes(path: Path, options: ReadOptions) -> tuple[dict[str, dict[str, float]], list[str]]:
-    """The numbers of each basin, and notes on the columns that are not used."""
+def read_by_basin(path: Path, options: ReadOptions) -> pd.DataFrame:
+    """A table with a row for each basin, indexed by its name. Text columns are categories."""
     with prefix_errors(path.name):
         how = ReadOptions(encoding=options.encoding, missing=options.missing)
         names = list(read_cells(path, how).frame)
@@ -86,8 +86,21 @@ def _attributes(path: Path, options: ReadOptions) -> tuple[dict[str, dict[str, f
         ids = as_text(ids)
         if len(twice := ids[ids.duplicated()]):
             raise ValueError(f"{twice.iloc[0]!r} has two rows; keep one")
-        frame: pd.DataFrame = to_numbers(cells, how, plain=True)
-    numbers = frame.select_dtypes("number").set_axis(ids)
+        return to_numbers(cells, how, plain=True).set_axis(ids)
+
+
+def same_basins(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """How ``known`` spells each of the names that it has. Spreadsheets drop leading zeros."""
+    known = list(known)
+    spellings = {_plain_id(name): name for name in known} | {name: name for name in known}
+    found = {name: spellings.get(name, spellings.get(_plain_id(name))) for name in names}
+    return {name: spelling for name, spelling in found.items() if spelling is not None}
+
+
+def _attributes(path: Path, options: ReadOptions) -> tuple[dict[str, dict[str, float]], list[str]]:
+    """The numbers of each basin, and notes on the columns that are not used."""
+    frame = read_by_basin(path, options)
+    numbers = frame.select_dtypes("number")
     words = [name for name in frame if name not in numbers and not re.search("(?i)name|nom", name)]
     of_flow = [name for name in numbers if FLOW_SIGNATURE.fullmatch(split_unit(name)[0])]
     reasons = {"hold text": words, "describe the flow, and would give it away": of_flow}
@@ -107,5 +120,4 @@ def _id_column(names: list[str]) -> str:
 
 
 def _plain_id(name: str) -> str:
-    """A name as it may come back from a spreadsheet, which drops leading zeros."""
     return normalize_name(name).lstrip("0")

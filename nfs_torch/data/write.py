@@ -15,27 +15,34 @@ FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[-+=@])|^(?=[\t\r])")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def write_csv(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
+def write_csv(frame: pd.DataFrame | Iterable[pd.DataFrame], path: str | PathLike[str]) -> None:
     """Write a frame as UTF-8 with ISO 8601 times, replacing ``path`` only once all is written.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe. The index is
-    written if it has a name or holds something other than row numbers.
+    written if it has a name or holds something other than row numbers. A table that is too large
+    to hold may come as several frames with the same columns.
     """
+    path = Path(path).expanduser().resolve()
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a file that can be replaced")
+    with replacing(path) as draft:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            for number, piece in enumerate([frame] if isinstance(frame, pd.DataFrame) else frame):
+                cells, names = _cells(piece)
+                cells.to_csv(file, header=not number and names, index=False, lineterminator="\n")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+
+
+def _cells(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A frame's cells and header, as they are written."""
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         unnamed_times = isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None
         frame = frame.reset_index(names="time" if unnamed_times else None, allow_duplicates=True)
     times = [frame.iloc[:, i].dropna() for i, d in enumerate(frame.dtypes) if d.kind == "M"]
     dates = all(t.dt.tz is None and (t == t.dt.normalize()).all() for t in times)
     cells = pd.DataFrame({i: safe(frame.iloc[:, i], dates) for i in range(frame.shape[1])})
-    header = [as_text(str(name)) for name in frame.columns]
-
-    path = Path(path).expanduser().resolve()
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not a file that can be replaced")
-    with replacing(path) as draft:
-        cells.to_csv(draft, header=header, index=False, encoding="utf-8", lineterminator="\n")
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
+    return cells, [as_text(str(name)) for name in frame.columns]
 
 
 def safe(column: pd.Series, dates: bool) -> np.ndarray | pd.api.extensions.ExtensionArray:

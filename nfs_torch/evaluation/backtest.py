@@ -48,6 +48,6 @@ def backtest(
     results = Runner(tables, folder, launch, progress).run(trials)
     for error in results.errors.values():
         raise error
-    every = results.predictions
-    results.predictions = every[every["split"] == "test"].reset_index(drop=True)
+    results.is_tested_in_folds = True
+    results.load_all()
     return results

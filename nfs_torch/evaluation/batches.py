@@ -27,6 +27,22 @@ UNFINISHED = ".unfinished"
 _CPU_ROWS, _GPU_ROWS, _CPU_KINDS = 2**18, 2**25, 4
 
 
+FEW_FITS = 4
+"""Up to this many fits, a run shows each fit's progress. A longer one shows its own."""
+
+
+class ProgressLine(str):
+    """A line about the batch that now begins, which also knows how far the run has come.
+
+    Attributes:
+        done: How many models were begun before.
+        total: How many the run has.
+    """
+
+    done: int
+    total: int
+
+
 class Planned(NamedTuple):
     """One model to fit.
 
@@ -69,6 +85,8 @@ class TrialBatch:
         models: The models by their labels.
         folder: Where finished batches go, if anywhere.
         progress: Called with a line of text before each batch.
+        before: How many models of the run came before these.
+        total: How many the run has, if that is more than these.
         parts: The parts that were registered from outside, which another process lacks.
         outcomes: The batches that this process saw finish.
     """
@@ -76,6 +94,8 @@ class TrialBatch:
     models: dict[Label, Planned]
     folder: Path | None
     progress: Callable[[str], None] | None = None
+    before: int = 0
+    total: int = 0
     parts: dict[str, dict[str, Any]] = field(default_factory=outside_parts)
     outcomes: list[Outcome] = field(default_factory=list, init=False)
 
@@ -83,10 +103,13 @@ class TrialBatch:
         """At most ``count`` shares of equal size, with the models of one stack kept close."""
         items, count = self._in_order(), min(count, len(self.models))
         ends = [k * len(items) // max(count, 1) for k in range(count + 1)]
-        return [replace(self, models=dict(items[a:b])) for a, b in pairwise(ends)]
+        return [
+            replace(self, models=dict(items[a:b]), before=0, total=0) for a, b in pairwise(ends)
+        ]
 
     def __call__(self, number: int = 0) -> None:
-        batches, started = list(self._batches()), 0
+        batches, started = list(self._batches()), self.before
+        total = self.total or len(self.models)
 
         def announce(batch: TrialBatch) -> None:
             nonlocal started
@@ -95,7 +118,9 @@ class TrialBatch:
             which = f"model {first:,}" if first == started else f"models {first:,} to {started:,}"
             shown = f": {'; '.join(names)}" if len(names) <= 3 and all(names) else ""
             if self.progress and not is_follower():
-                self.progress(f"fitting {which} of {len(self.models):,}{shown}")
+                line = ProgressLine(f"fitting {which} of {total:,}{shown}")
+                line.done, line.total = first - 1, total
+                self.progress(line)
 
         has_gpu = any(planned.may_use_gpu for planned in self.models.values())
         cards = torch.cuda.device_count() if has_gpu else 1

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn import clone
 
 from nfs_torch.checks import require_counts
 from nfs_torch.evaluation.batch_file import one_line
+from nfs_torch.evaluation.published import read_published
 from nfs_torch.evaluation.results import Results, best_first
 from nfs_torch.evaluation.runner import Launch, Progress, Runner
 from nfs_torch.evaluation.trials import Trial
@@ -30,18 +32,24 @@ def benchmark(
     required: Sequence[str] = (),
     progress: Progress | None = None,
     launch: Launch | None = None,
+    reference: str | os.PathLike[str] | None = None,
+    every_fold: bool = True,
 ) -> Results:
-    """Fit and score several forecasters on one record.
+    """Fit and score several forecasters on one record, or on many basins.
 
     Args:
         models: For each name, a forecaster, or candidates of which the one with the best
             validation NSE under the first seed is kept.
-        data: The record.
+        data: The record or the basins.
         seeds: How many seeds, or which.
         folder: Keeps every finished batch, so that a benchmark that was killed resumes.
         required: Models whose failure is raised. Any other is recorded, and the rest go on.
         progress: Called with a line of text before each batch. A long fit then shows a bar too.
         launch: As for :func:`~nfs_torch.sweep`.
+        reference: A file of published scores, with a row for each basin and a column such as
+            ``nse_lstm`` for each model.
+        every_fold: With ``scheme="ungauged"``, whether to fit all folds, so that every basin is
+            tested once, or only the forecasters' own ``fold``.
 
     Example:
         >>> from nfs_torch import LinearRegressor, Persistence
@@ -59,45 +67,67 @@ def benchmark(
     if not pools or not all(pools.values()):
         raise ValueError("a benchmark needs at least one model")
     _require_same_task(pools)
-    tables = next(iter(pools.values()))[0].tables(data)
+    first = next(iter(pools.values()))[0]
+    tables = first.tables(data)
+    published = reference and read_published(reference, [table.name for table in tables])
+    in_folds = every_fold and first.scheme == "ungauged"
+    folds: Sequence[int | None] = range(first.n_folds) if in_folds else [None]
     runner = Runner(tables, folder, launch, progress)
-    chosen: dict[str, int] = {}
+    candidates = {
+        name: [
+            _trial(name, own, seeds[0], fold, {"candidate": number} if pool[1:] else {})
+            for fold in folds
+            for number, own in enumerate(pool, 1)
+        ]
+        for name, pool in pools.items()
+    }
+    repeats = [_trial(n, pools[n][0], s, f, {}) for n in pools for s in seeds[1:] for f in folds]
+    runner.expect([*chain(*candidates.values()), *repeats])
+    # A basin that tests one fold validates another, so each fold chooses for itself.
+    chosen: dict[str, list[int]] = {}
     errors: dict[str, Exception] = {}
     # The required models go first, so that a mistake in one of them costs no time.
     for names in ([n for n in pools if n in required], [n for n in pools if n not in required]):
-        trials = [
-            _trial(name, candidate, seeds[0], {"candidate": number} if pools[name][1:] else {})
-            for name in names
-            for number, candidate in enumerate(pools[name], 1)
-        ]
-        if not trials:
-            continue
-        tried = runner.run(trials)
+        tried: Any = names and runner.run([t for name in names for t in candidates[name]])
         for name in names:
             own = tried.trials[tried.trials["model"] == name]
-            if (finished := own[own["failure"].isna()]).empty:
-                errors[name] = tried.errors[own.index[0]]
-            else:
-                chosen[name] = int(best_first(finished).index[0] - own.index[0])
+            for start in range(0, len(own), len(pools[name])):
+                pool = own.iloc[start : start + len(pools[name])]
+                if (finished := pool[pool["failure"].isna()]).empty:
+                    errors[name] = tried.errors[pool.index[0]]
+                else:
+                    best = int(best_first(finished).index[0] - pool.index[0])
+                    chosen.setdefault(name, []).append(best)
         _raise_if_fatal(errors, required, len(pools))
-    chosen = {name: chosen[name] for name in pools if name in chosen}
-    results = runner.run([_trial(n, pools[n][k], s, {}) for n, k in chosen.items() for s in seeds])
+    results = runner.run(
+        [
+            _trial(name, pools[name][number], seed, fold, {})
+            for name in pools
+            if name not in errors
+            for seed in seeds
+            for fold, number in zip(folds, chosen[name], strict=True)
+        ]
+    )
     for trial, error in results.errors.items():
         errors.setdefault(results.trials.loc[trial, "model"], error)
-    chosen = {name: number for name, number in chosen.items() if name not in errors}
     _raise_if_fatal(errors, required, len(pools))
-    results = results.only(list(results.trials.index[results.trials["model"].isin(chosen)]))
-    results.chosen, results.failures = chosen, {n: one_line(e) for n, e in errors.items()}
-    _ = results.predictions, results.forecasters  # while the folder is sure to be there
+    results = results.only(list(results.trials.index[~results.trials["model"].isin(errors)]))
+    results.chosen = {name: chosen[name][0] for name in pools if name not in errors}
+    results.failures = {name: one_line(error) for name, error in errors.items()}
+    results.published, results.is_tested_in_folds = published, in_folds  # type: ignore[assignment]
+    results.load_all()
     return results
 
 
-def _trial(name: str, template: Forecaster, seed: int, labels: dict[str, Any]) -> Trial:
+def _trial(
+    name: str, template: Forecaster, seed: int, fold: int | None, labels: dict[str, Any]
+) -> Trial:
     """A model without a seed gives one trial under all seeds, which is then fitted only once."""
-    model = clone(template.estimator)
+    model, place = clone(template.estimator), {} if fold is None else {"fold": fold}
     if "random_state" in model.get_params():
         model.set_params(random_state=seed)
-    return Trial(replace(template, model=model), {"model": name, **labels, "seed": seed})
+    labels = {"model": name, **labels, "seed": seed, **place}
+    return Trial(replace(template, model=model, **place), labels)  # type: ignore[arg-type]
 
 
 def _raise_if_fatal(errors: dict[str, Exception], required: Sequence[str], models: int) -> None:

@@ -1,9 +1,9 @@
 """What every run of trials gives: long tables, rankings and the fitted models."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,18 @@ import pandas as pd
 
 from nfs_torch.data import Table
 from nfs_torch.evaluation.trials import REPEATS
+from nfs_torch.evaluation.uncertainty import (
+    MANY_SERIES,
+    over_series,
+    pairs_on_records,
+    pairs_over_series,
+    resampled_blocks,
+    resampled_series,
+)
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.metrics import score
 
-_RESAMPLES = 1000
+_ROWS_AT_ONCE = 2**19  # of the series whose forecasts are held together
 _OUTCOMES = "validation_nse", "validation_rmse", "failure"
 _SHOWN = ["nse", "kge", "rmse", "crps", "coverage", "brier", "parameters", "rules"]
 
@@ -32,6 +40,9 @@ class Results:
         errors: The error of each trial that failed, by its number.
         chosen: In a benchmark, the number of each model's candidate that validated best.
         failures: In a benchmark, the reason for each model that could not be fitted.
+        published: In a benchmark, the NSE that others reached: a column for each of their models.
+        is_tested_in_folds: Whether the folds together test once, so that only their test rows
+            count as ``predictions``.
     """
 
     trials: pd.DataFrame
@@ -41,6 +52,9 @@ class Results:
     errors: dict[int, Exception] = field(default_factory=dict)
     chosen: dict[str, int] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    published: pd.DataFrame | None = None
+    is_tested_in_folds: bool = False
+    _kept: dict[int, Forecaster] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         self.metrics = _in_order(self.metrics)
@@ -53,6 +67,11 @@ class Results:
         if trial not in self.trials.index:
             raise ValueError(f"there is no trial {trial}; they are numbered from 0")
         return self._fitted(trial)
+
+    def load_all(self) -> None:
+        """Keep every fitted model in memory, so that the run's folder is no longer needed."""
+        for trial in self._finished.index:
+            self._loaded(trial)
 
     def require_any(self) -> None:
         """Raise a ``ValueError`` if no trial was finished."""
@@ -71,10 +90,17 @@ class Results:
 
         They are made when first asked for. In a large sweep, ask :meth:`only` for some trials.
         """
-        labels = self._finished.drop(columns=["setting", *_OUTCOMES])
-        frames = [self.load(k)._predictions(self.tables).assign(trial=k) for k in labels.index]
-        table = with_labels(pd.concat(frames, ignore_index=True), labels)
-        return _in_order(table.drop(columns="trial"))
+        return pd.concat(self._forecasts_of(self.tables), ignore_index=True)
+
+    def predictions_in_pieces(self) -> Iterator[pd.DataFrame]:
+        """The rows of :attr:`predictions`, without ever holding those of a large run together."""
+        return iter([self.predictions]) if self._is_small else self._forecasts_of(self.tables)
+
+    def forecasts(self, tables: Sequence[Table]) -> pd.DataFrame:
+        """The rows of :attr:`predictions` of some of the series."""
+        if not self._is_small:
+            return pd.concat(self._forecasts_of(list(tables)), ignore_index=True)
+        return self.predictions[self.predictions["series"].isin([t.name for t in tables])]
 
     @cached_property
     def losses(self) -> pd.DataFrame:
@@ -103,7 +129,7 @@ class Results:
     def forecasters(self) -> dict[str, Forecaster]:
         """For each value of the label ``model``, its first trial's fitted forecaster."""
         first = self._labelled(self._finished).drop_duplicates("model")["model"]
-        return {name: self.load(trial) for trial, name in first.items()}
+        return {name: self._loaded(trial) for trial, name in first.items()}
 
     @cached_property
     def notes(self) -> list[str]:
@@ -169,8 +195,8 @@ class Results:
         """A row for each model, best first: means over lead times and seeds, medians over series.
 
         ``nse_sd`` is the spread over seeds. ``gap`` is the NSE less the top model's, and
-        ``gap_low`` and ``gap_high`` bound it with 95% confidence by a moving-block bootstrap.
-        ``fit_seconds`` is for one seed and all series.
+        ``gap_low`` and ``gap_high`` bound it with 95% confidence by a bootstrap. ``fit_seconds`` is
+        for one seed and all series. Several series add the columns of :func:`over_series`.
         """
         shown = self._shown
         board = typical(shown, ["model"], _SHOWN)
@@ -179,26 +205,58 @@ class Results:
         held_out = self.metrics[self.metrics["split"] == "validation"]
         board.insert(1, "nse_sd", typical(shown, ["model", "seed"], "nse").groupby("model").std())
         board.insert(2, "gap", board["nse"] - board["nse"].iloc[0])
-        gaps = self._resampled_nse(list(board.index))
+        scores = self._by_series("nse")[board.index]
+        if len(scores) >= MANY_SERIES:
+            resampled = resampled_series(scores)
+        else:
+            resampled = resampled_blocks(self._tested, list(board.index))
         for position, (name, level) in enumerate({"gap_low": 0.025, "gap_high": 0.975}.items(), 3):
-            board.insert(position, name, np.quantile(gaps - gaps[0], level, axis=1))
+            board.insert(position, name, np.quantile(resampled - resampled[0], level, axis=1))
         board.insert(5, "validation_nse", typical(held_out, ["model"], "nse"))
         fits = {name: len(f.models_.predictors) for name, f in self.forecasters.items()}
-        board["fit_seconds"] = shown.groupby("model")["fit_seconds"].mean() * pd.Series(fits)
-        return board
+        each = shown.groupby(["model", "seed", "trial"])["fit_seconds"].mean()
+        seconds = each.groupby(["model", "seed"]).sum().groupby("model").mean()
+        board["fit_seconds"] = seconds * pd.Series(fits)
+        return board.join(over_series(scores).drop(columns="nse")) if len(scores) > 1 else board
+
+    @property
+    def by_series(self) -> pd.DataFrame:
+        """The leaderboard's NSE on each series: a row for each series, a column for each model."""
+        return self._by_series("nse")[self.leaderboard.index]
+
+    @property
+    def beside_published(self) -> pd.DataFrame:
+        """:attr:`by_series` and the ``published`` scores, on the series that have them all."""
+        if self.published is None:
+            return self.by_series
+        return self.by_series.join(self.published.dropna(), how="inner")
+
+    @cached_property
+    def pairwise(self) -> pd.DataFrame:
+        """A test of each pair of models on the leaderboard's period.
+
+        Six or more series get Wilcoxon's test over their NSE, with any ``published`` scores. Fewer
+        get Diebold and Mariano's on each series' squared errors. ``difference`` is the NSE of
+        ``model`` less that of ``other``, ``won`` the share of the series or steps on which it is
+        better, and ``p_holm`` the p-value corrected for the number of pairs.
+        """
+        scores = self.by_series
+        if len(scores) < MANY_SERIES:
+            return pairs_on_records(self._tested, scores)
+        return pairs_over_series(scores if self.published is None else scores.join(self.published))
 
     @property
     def by_lead(self) -> pd.DataFrame:
         """The leaderboard's NSE at each lead time: a row for each model, a column for each lead."""
         return typical(self._shown, ["model", "lead"], "nse").unstack().loc[self.leaderboard.index]
 
+    def _by_series(self, name: str) -> pd.DataFrame:
+        return self._shown.groupby(["series", "model"], sort=False)[name].mean().unstack()
+
     @property
-    def spread(self) -> pd.DataFrame:
-        """How each model's NSE varies over the series: its extremes and its quartiles."""
-        each = self._shown.groupby(["model", "series"])["nse"].mean().groupby("model")
-        levels = {"worst": 0, "25%": 0.25, "median": 0.5, "75%": 0.75, "best": 1}
-        table = pd.DataFrame({name: each.quantile(level) for name, level in levels.items()})
-        return table.loc[self.leaderboard.index]
+    def _is_small(self) -> bool:
+        rows = len(self._finished) * sum(len(table.frame) for table in self.tables)
+        return "predictions" in vars(self) or rows <= _ROWS_AT_ONCE
 
     @property
     def _shown(self) -> pd.DataFrame:
@@ -214,31 +272,27 @@ class Results:
             raise ValueError("comparing models needs trials with the label 'model'; see ranking")
         return table
 
-    def _resampled_nse(self, models: list[str]) -> np.ndarray:
-        """Each model's NSE on records made of random blocks, ``(models, resamples)``."""
-        rows = self.predictions[self.predictions["split"] == self.split]
-        rows = rows.assign(error=(rows["simulated"] - rows["observed"]) ** 2)
-        scores = defaultdict(list)
-        for (series, _), part in rows.groupby(["series", "lead"]):
-            errors = part.pivot_table("error", "time", "model").reindex(columns=models).dropna()
-            observed = part.groupby("time")["observed"].first()[errors.index]
-            observed -= observed.mean()
-            table = np.column_stack([errors, observed, observed**2])
-            size = int(np.sqrt(len(table)))  # long enough to hold a flood and its recession
-            if size < 2:
-                continue
-            totals = np.vstack([0 * table[:1], table.cumsum(0)])
-            blocks = totals[size:] - totals[:-size]
-            # One seed for all parts, so that lead times and gauges share their floods.
-            picks = np.random.default_rng(0).random((_RESAMPLES, len(table) // size)) * len(blocks)
-            sums = blocks[picks.astype(int)].sum(1).T
-            variation = sums[-1] - sums[-2] ** 2 / (size * picks.shape[1])
-            if (variation > 0).any():
-                scores[series].append(1 - sums[:-2] / np.where(variation > 0, variation, np.nan))
-        if not scores:
-            return np.full((len(models), 1), np.nan)
-        each = np.ma.masked_invalid([np.mean(leads, 0) for leads in scores.values()])
-        return np.ma.median(each, 0).filled(np.nan)
+    def _forecasts_of(self, tables: list[Table]) -> Iterator[pd.DataFrame]:
+        """Each trial's forecasts of these series, in pieces of a bounded size."""
+        labels = self._finished.drop(columns=["setting", *_OUTCOMES])
+        piece = np.cumsum([len(table.frame) for table in tables]) // _ROWS_AT_ONCE
+        for trial, number in product(labels.index, np.unique(piece)):
+            some = [table for table, own in zip(tables, piece, strict=True) if own == number]
+            rows = self._loaded(trial)._predictions(some).assign(trial=trial)
+            if self.is_tested_in_folds:
+                rows = rows[rows["split"] == "test"]
+            yield _in_order(with_labels(rows, labels).drop(columns="trial"))
+
+    def _loaded(self, trial: int) -> Forecaster:
+        if trial not in self._kept:
+            self._kept[trial] = self.load(trial)
+        return self._kept[trial]
+
+    @cached_property
+    def _tested(self) -> list[pd.DataFrame]:
+        """Each series' forecasts in the leaderboard's period."""
+        rows = self.forecasts(self.tables)
+        return [own for _, own in rows[rows["split"] == self.split].groupby("series", sort=False)]
 
 
 def typical(rows: pd.DataFrame, keys: list[str], columns: Any) -> Any:

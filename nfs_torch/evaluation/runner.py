@@ -13,7 +13,7 @@ import pandas as pd
 from nfs_torch.data import Table
 from nfs_torch.estimators.stacks import StackError
 from nfs_torch.evaluation.batch_file import SUFFIX, one_line, read_batch
-from nfs_torch.evaluation.batches import Label, Planned, TrialBatch
+from nfs_torch.evaluation.batches import FEW_FITS, Label, Planned, TrialBatch
 from nfs_torch.evaluation.results import Results, typical, with_labels
 from nfs_torch.evaluation.trials import REPEATS, Trial, data_key, trial_key
 from nfs_torch.forecaster import Forecaster
@@ -32,7 +32,8 @@ class Runner:
         tables: The series.
         folder: Keeps every finished batch, so that a run that was killed resumes.
         launch: Runs the work elsewhere, perhaps after :meth:`TrialBatch.split`. It needs a folder.
-        progress: Called with a line of text before each batch. A long fit then shows a bar too.
+        progress: Called with a line of text before each batch. In a run of a few fits, a long
+            one then shows a bar too.
     """
 
     def __init__(
@@ -49,26 +50,30 @@ class Runner:
         self._data = data_key(tables)
         self._done: dict[Label, tuple[FittedStack, int]] = {}
         self._errors: dict[Label, Exception] = {}
+        self._started = self._expected = 0
         self._read: set[tuple[Path, int]] = set()
         if self.folder:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._read_new_files()
             self._errors.clear()  # what failed in an earlier run gets another chance
 
+    def expect(self, trials: Sequence[Trial]) -> None:
+        """Count the progress of several calls of :meth:`run`, with about these trials, as one."""
+        if self.progress:
+            self._started, self._expected = 0, len(self._pending(*self._keyed(trials)))
+
     def run(self, trials: Sequence[Trial]) -> Results:
         """Fit the trials, those of one shape as a stack. A failure stops no other."""
         if not trials:
             raise ValueError("there must be at least one trial")
-        trials = [
-            replace(t, forecaster=replace(t.forecaster, model=t.forecaster.estimator))
-            for t in trials
-        ]
-        keys = [trial_key(trial.forecaster, self._data) for trial in trials]
-        pending: dict[Label, Planned] = {}
-        for trial, key in zip(trials, keys, strict=True):
-            pending |= self._plan(trial, key)
-        if pending:
-            work = TrialBatch(pending, self.folder, self.progress)
+        trials, keys = self._keyed(trials)
+        if pending := self._pending(trials, keys):
+            before = self._started if self._expected else 0
+            self._started = before + len(pending)
+            total = max(self._expected, self._started)
+            for planned in pending.values():
+                planned.member.options["progress"] = bool(self.progress) and total <= FEW_FITS
+            work = TrialBatch(pending, self.folder, self.progress, before, total)
             (self.launch or TrialBatch.__call__)(work)
             self._read_new_files()
             for outcome in work.outcomes:
@@ -77,6 +82,17 @@ class Runner:
         for text in {str(e) for e in results.errors.values() if isinstance(e, StackError)}:
             warnings.warn(text, RuntimeWarning, stacklevel=3)
         return results
+
+    def _keyed(self, trials: Sequence[Trial]) -> tuple[list[Trial], list[str]]:
+        """The trials with their estimators in place, and their keys."""
+        trials = [
+            replace(t, forecaster=replace(t.forecaster, model=t.forecaster.estimator))
+            for t in trials
+        ]
+        return trials, [trial_key(trial.forecaster, self._data) for trial in trials]
+
+    def _pending(self, trials: list[Trial], keys: list[str]) -> dict[Label, Planned]:
+        return dict(item for each in map(self._plan, trials, keys) for item in each.items())
 
     def _labels(self, forecaster: Forecaster, key: str) -> list[Label]:
         return [(key, k) for k in range(1 if forecaster.regional else len(self.tables))]
@@ -89,7 +105,7 @@ class Runner:
         groups = forecaster._groups(self.tables)
         for label, group in zip(self._labels(forecaster, key), groups, strict=True):
             if label not in self._done and label not in self._errors:
-                options: dict[str, Any] = {"progress": bool(self.progress)}
+                options: dict[str, Any] = {}
                 if self.folder:
                     options["checkpoint"] = f"{self.folder}/{key}.{label[1]}.ckpt"
                 member = Member(forecaster, group, (label[1], features), options)

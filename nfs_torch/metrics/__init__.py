@@ -29,6 +29,9 @@ from nfs_torch.metrics.formulas import (
     crps_weights,
     find_peaks,
 )
+from nfs_torch.metrics.significance import diebold_mariano as diebold_mariano
+from nfs_torch.metrics.significance import holm as holm
+from nfs_torch.metrics.significance import wilcoxon as wilcoxon
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -2,9 +2,13 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -14,7 +18,10 @@ from matplotlib.ticker import LogLocator
 
 OBSERVED = "#222222"
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31", "#999999")
+FORMATS = ("pdf", "svg")
+"""The vector files that a figure is saved as: one for LaTeX, and one for word processors."""
 
+_FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
 _WIDTH = 10  # inches
 _DPI = 120
 _MOST_TICKS = 4
@@ -29,16 +36,26 @@ _STYLE = {
     "font.size": 9,
     "legend.frameon": False,
     "lines.linewidth": 1.2,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "text.parse_math": False,  # a column name with dollar signs is text
 }
 
 
 @contextmanager
-def style() -> Iterator[None]:
-    """Draw, and save, inside this context."""
+def style(folder: Path | None = None) -> Iterator[None]:
+    """Draw, and save, inside this context. A ``folder`` gets each of a page's figures as files."""
+    token = _FOLDER.set(folder or _FOLDER.get())
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
+        try:
+            yield
+        finally:
+            _FOLDER.reset(token)
+
+
+def look_of(number: int) -> dict[str, Any]:
+    """The colour and the marker of the model with this number."""
+    return {"color": COLORS[number % len(COLORS)], "marker": "osD"[number // len(COLORS) % 3]}
 
 
 class Margins(NamedTuple):
@@ -65,18 +82,19 @@ def panels(
     columns: int = 1,
     height: float = 3.2,
     margins: Margins | None = None,
+    width: float = _WIDTH,
     **shared: Any,
 ) -> tuple[Figure, Any]:
     """A page-wide figure and its flat array of axes; ``height`` is that of one row, in inches."""
-    figure = Figure(figsize=(_WIDTH, height * rows), layout=None if margins else "constrained")
+    figure = Figure(figsize=(width, height * rows), layout=None if margins else "constrained")
     if margins:
         left, right, top, bottom, across, down = margins
-        wide = (_WIDTH - left - right - across * (columns - 1)) / columns
+        wide = (width - left - right - across * (columns - 1)) / columns
         high = (height * rows - top - bottom - down * (rows - 1)) / rows
         sides = (
-            left / _WIDTH,
+            left / width,
             bottom / (height * rows),
-            1 - right / _WIDTH,
+            1 - right / width,
             1 - top / (height * rows),
         )
         figure.subplots_adjust(*sides, across / wide, down / high)
@@ -95,8 +113,8 @@ def log_axis(axis: Any) -> None:
     axis.minorticks_off()
 
 
-def data_uri(figure: Figure) -> str:
-    """The figure as the ``src`` of an image."""
+def data_uri(figure: Figure, description: str = "") -> str:
+    """The figure as the ``src`` of an image. Inside :func:`style`, it may be saved as well."""
     buffer, engine = io.BytesIO(), figure.get_layout_engine()
     if engine:  # savefig would draw everything once more just to lay it out
         engine.execute(figure)
@@ -105,4 +123,16 @@ def data_uri(figure: Figure) -> str:
         if not axis.get_label_text():  # or the ticks are measured to place an empty label
             axis.set_label_coords(0, 0)
     figure.savefig(buffer, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
+    if folder := _FOLDER.get():
+        _save(figure, folder, description)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _save(figure: Figure, folder: Path, description: str) -> None:
+    """Write the vector files, named after the start of the figure's description."""
+    name = "-".join(re.findall(r"[a-z0-9]+", description.lower().split(",")[0])[:8]) or "figure"
+    paths = (folder / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+    path = next(path for path in paths if not path.with_suffix(f".{FORMATS[0]}").exists())
+    folder.mkdir(exist_ok=True)
+    for kind in FORMATS:
+        figure.savefig(path.with_suffix(f".{kind}"))

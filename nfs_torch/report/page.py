@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from nfs_torch.data import RECORDS, Table
+from nfs_torch.data import Table
 from nfs_torch.data.axis import show
 from nfs_torch.evaluation import Results
+from nfs_torch.evaluation.diagnostics import diagnose
+from nfs_torch.evaluation.uncertainty import MANY_SERIES
 from nfs_torch.fuzzy.inspection import fuzzy_layers
-from nfs_torch.report import skill_plots
+from nfs_torch.report import comparison_plots, skill_plots
 from nfs_torch.report.drawing import style
 from nfs_torch.report.fuzzy_section import fuzzy_section
 from nfs_torch.report.html import render
@@ -22,7 +24,11 @@ _MOST_LINES = 4
 
 
 def write_report(
-    path: str | os.PathLike[str], results: Results, kept: str, tables: Sequence[Table]
+    path: str | os.PathLike[str],
+    results: Results,
+    kept: str,
+    tables: Sequence[Table],
+    figures: Path | None = None,
 ) -> None:
     """Write the page.
 
@@ -31,18 +37,21 @@ def write_report(
         results: The forecasts and scores.
         kept: The model to show first.
         tables: The series that were forecast.
+        figures: For a paper: the page then has the tests of significance and more figures, and
+            this folder gets each figure as vector files.
     """
     models = list(dict.fromkeys([kept, *results.leaderboard.index]))
     predictor = results.forecasters[kept].models_.for_series(tables[0])
     recipe = predictor.recipe
     unit = recipe.units.get(recipe.target, "")
     label = f"{recipe.target} ({unit})" if unit not in recipe.target else recipe.target
-    rows = results.predictions
+    scored = {*results.by_series.index}
+    shown = [table for table in tables if table.name in scored]
+    rows = results.forecasts(shown[:_MOST_SERIES])
     rows = rows[(rows["seed"] == rows["seed"].min()) & (rows["lead"] == recipe.leads[0])]
     spans = rows[rows["model"] == kept].groupby("split", sort=False)["time"].agg(["min", "max"])
     periods = [f"{name} {show(a)} to {show(b)}" for name, a, b in spans.itertuples()]
     rows = rows[rows["split"] == results.split]
-    shown = [table for table in tables if (rows["series"] == table.name).any()]
     fuzzy = [name for name in models if fuzzy_layers(results.forecasters[name].models_)]
 
     def view(table: Table) -> dict[str, Any]:
@@ -56,7 +65,7 @@ def write_report(
             plots["floods"] = skill_plots.floods(*parts, predictor.interval)
         return {"name": table.name, "lead": recipe.leads[0], **plots}
 
-    with style():
+    with style(figures):
         page = render(
             "report.html",
             title=f"{label}: {tables[0].name if len(tables) == 1 else f'{len(tables)} series'}",
@@ -65,7 +74,8 @@ def write_report(
             results=results,
             kept=kept,
             leaderboard=leaderboard_text(results),
-            breakdowns=breakdowns_text(results),
+            breakdowns=breakdowns_text(results, tested=bool(figures)),
+            comparisons=_comparisons(results, models, bool(figures)),
             scores=scores_text(results, kept),
             skill=skill_plots.skill(results, models),
             views=[view(table) for table in shown[:_MOST_SERIES]],
@@ -73,9 +83,26 @@ def write_report(
             rules=fuzzy_section(fuzzy[0], results.forecasters[fuzzy[0]], tables[0])
             if fuzzy
             else "",
-            credits=[RECORDS[t.name].credit for t in tables if t.name in RECORDS and t.target],
+            credits=dict.fromkeys(table.credit for table in tables if table.credit),
         )
     Path(path).write_text(page, encoding="utf-8")
+
+
+def _comparisons(results: Results, models: list[str], for_paper: bool) -> dict[str, Any]:
+    """The figures that compare the models, as far as the data allow them."""
+    figures, scores = {}, results.beside_published
+    if len(scores) >= MANY_SERIES:
+        names = list(dict.fromkeys([*models, *scores]))
+        figures["distribution"] = comparison_plots.distribution(scores, names)
+        if names[1:]:
+            figures["against"] = comparison_plots.against_each(scores, names)
+    if for_paper:
+        taylor, reliability = diagnose(results)
+        if len(taylor):
+            figures["taylor"] = comparison_plots.taylor(taylor, models)
+        if len(reliability):
+            figures["reliability"] = comparison_plots.reliability(reliability, models)
+    return figures
 
 
 def _one_fit(results: Results, models: list[str], table: Table) -> pd.DataFrame:

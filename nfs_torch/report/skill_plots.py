@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy.signal import find_peaks
 
 from nfs_torch.evaluation import Results
-from nfs_torch.report.drawing import COLORS, OBSERVED, Margins, log_axis, panels, room_for
+from nfs_torch.report.drawing import COLORS, OBSERVED, Margins, log_axis, look_of, panels, room_for
 
 _FLOODS = 3
 _FLOOD_SPAN = (6, 10)  # steps before and after the peak
@@ -76,7 +76,7 @@ def skill(results: Results, models: list[str]) -> Figure:
     margins = Margins(left=0.8 if len(table) > 1 else names, right=names + 0.5)
     figure, (by_lead, by_cost) = panels(1, 2, 4, margins)
     for k, name in enumerate(models):
-        look = {"color": COLORS[k % len(COLORS)], "marker": "osD"[k // len(COLORS) % 3]}
+        look = look_of(k)
         if len(table) > 1:
             by_lead.plot(table[name], markersize=4, **look)
         else:

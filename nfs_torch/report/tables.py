@@ -5,8 +5,10 @@ import pandas as pd
 
 from nfs_torch.evaluation import Results
 from nfs_torch.evaluation.results import typical
+from nfs_torch.evaluation.uncertainty import MANY_SERIES, over_series
 
 _MOST_LEADS = 14  # columns that fit in a terminal
+_WORST_CASES = 5
 
 
 def number(value: float, pattern: str = ".4g") -> str:
@@ -28,7 +30,7 @@ def leaderboard_text(results: Results) -> pd.DataFrame:
     gap.iloc[0] = "best"
     columns = {
         "model": board.index,
-        "NSE": column("nse"),
+        **(_over_series_text(board) if "won" in board else {"NSE": column("nse")}),
         "seed SD": column("nse_sd"),
         "gap to best (95%)": gap,
         "val. NSE": column("validation_nse"),
@@ -44,18 +46,53 @@ def leaderboard_text(results: Results) -> pd.DataFrame:
     return table.drop(columns="seed SD") if results.metrics["seed"].nunique() == 1 else table
 
 
-def breakdowns_text(results: Results) -> dict[str, pd.DataFrame]:
-    """Tables of the NSE by lead time and over the series, by their titles, if there are several."""
-    tables, count = {}, results.metrics["series"].nunique()
+def breakdowns_text(results: Results, tested: bool = False) -> dict[str, pd.DataFrame]:
+    """The tables that follow the leaderboard, by their titles, with the tests if ``tested``."""
+    tables, scores = {}, results.by_series
     if (by_lead := results.by_lead).shape[1] > 1:
         shown = np.unique(np.linspace(0, by_lead.shape[1] - 1, _MOST_LEADS).round().astype(int))
-        tables["NSE by lead time"] = by_lead.iloc[:, shown].rename(columns=str)
-    if count > 1:
-        tables[f"Spread of the NSE over the {count} series"] = results.spread
+        tables["NSE by lead time"] = _decimals(by_lead.iloc[:, shown].rename(columns=str))
+    if len(scores) >= MANY_SERIES:
+        worst = scores.nsmallest(_WORST_CASES, scores.columns[0])
+        tables[f"NSE on the worst series of {scores.columns[0]}"] = _decimals(worst)
+    elif len(scores) > 1:
+        tables["NSE on each series"] = _decimals(scores)
+    if results.published is not None:
+        both = results.beside_published
+        board = over_series(both).sort_values("nse", ascending=False)
+        title = f"Beside the published scores, on the {len(both):,} series that have them"
+        tables[title] = pd.DataFrame({"model": board.index, **_over_series_text(board)})
+    if tested and len(pairs := results.pairwise):
+        top, test = scores.columns[0], pairs["test"].iloc[0]
+        title = f"{top} against each other model ({test} test; pairwise.csv has all pairs)"
+        tables[title] = _pairs_text(pairs[pairs["model"] == top])
+    return tables
+
+
+def _over_series_text(board: pd.DataFrame) -> dict[str, pd.Series]:
+    text = board.filter(like="nse").map(number, pattern=".3f")
     return {
-        title: table.map(number, pattern=".3f").rename_axis(columns=None).reset_index()
-        for title, table in tables.items()
+        "median NSE": text["nse"],
+        "quartiles": text["nse_q25"] + " to " + text["nse_q75"],
+        "worst": text["nse_worst"],
+        "won": board["won"].map(lambda share: number(share, ".0%")),
     }
+
+
+def _pairs_text(pairs: pd.DataFrame) -> pd.DataFrame:
+    is_of_series = pairs["test"].iloc[0] == "Wilcoxon"
+    columns = {
+        "other": pairs["other"],
+        **({"series": pairs["series"]} if pairs["series"].nunique() > 1 else {}),
+        "median " * is_of_series + "gain in NSE": pairs["difference"].map(number, pattern="+.3f"),
+        "better on": pairs["won"].map(number, pattern=".0%"),
+        "p (Holm)": pairs["p_holm"].map(lambda p: "<0.001" if p < 0.001 else number(p, ".3f")),
+    }
+    return pd.DataFrame(columns)
+
+
+def _decimals(table: pd.DataFrame) -> pd.DataFrame:
+    return table.map(number, pattern=".3f").rename_axis(columns=None).reset_index()
 
 
 def scores_text(results: Results, model: str) -> pd.DataFrame:

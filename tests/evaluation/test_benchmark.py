@@ -103,5 +103,5 @@ def test_scores_are_shown_by_lead_and_by_their_spread_over_basins(record):
     assert results.leaderboard.loc["naive", "nse"] == pytest.approx(each.median())
     assert each.median() > each.mean() + 0.1
     assert results.by_lead.loc["naive"].tolist() == pytest.approx(nse.median().tolist())
-    assert results.spread.loc["naive", "worst"] == pytest.approx(each["c"])
-    assert [table.shape[1] for table in breakdowns_text(results).values()] == [1 + 3, 1 + 5]
+    assert results.leaderboard.loc["naive", "nse_worst"] == pytest.approx(each["c"])
+    assert [table.shape[1] for table in breakdowns_text(results).values()] == [1 + 3, 1 + 1]

@@ -1,0 +1,18 @@
+# @package _global_
+# One LSTM for all basins, as Kratzert et al. (2019) train it: with the basins' attributes, a loss
+# that counts each basin's NSE alike, and the mean of several seeds.
+defaults:
+  - override /learner: sequence
+regional: true
+model:
+  _target_: nfs_torch.NetworkRegressor
+  layers:
+    lstm: { hidden: 64, layers: 1, dropout: 0.3 }
+    linear: {}
+  ensemble: 3
+  max_epochs: 30
+  patience: 6
+learner: { lr: 0.01, stretches: 8, averaging: 0.99 }
+search:
+  - { model.layers.lstm.hidden: 128 }
+  - { learner.lr: 0.003, model.max_epochs: 60 }

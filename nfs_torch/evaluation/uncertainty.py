@@ -1,0 +1,104 @@
+"""How sure a ranking is: the spread over the series, bootstraps, and tests of each pair.
+
+``scores`` has a row for each series and a column for each model, and higher is better. ``tested``
+holds each series' forecasts, in rows as ``Results.predictions`` has them.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.metrics import diebold_mariano, holm, wilcoxon
+
+MANY_SERIES = 6
+"""From this number on, the series are the sample. With fewer, no rank test can reach 5%."""
+
+_RESAMPLES = 1000
+_PAIRS = ["series", "model", "other", "test", "n", "difference", "won", "statistic", "p"]
+
+
+def over_series(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each model's median, its quartiles and its worst NSE, and the share of series that it won."""
+    levels = {"nse": 0.5, "nse_q25": 0.25, "nse_q75": 0.75, "nse_worst": 0}
+    table = pd.DataFrame({name: scores.quantile(level) for name, level in levels.items()})
+    is_best = scores.eq(scores.max(axis=1), axis=0)
+    return table.assign(won=is_best.div(is_best.sum(axis=1), axis=0).mean())  # a tie is shared
+
+
+def resampled_series(scores: pd.DataFrame) -> np.ndarray:
+    """Each model's median on random draws of the series, ``(models, resamples)``."""
+    picks = np.random.default_rng(0).integers(len(scores), size=(_RESAMPLES, len(scores)))
+    return np.ma.median(np.ma.masked_invalid(scores.to_numpy()[picks]), 1).filled(np.nan).T
+
+
+def resampled_blocks(tested: Sequence[pd.DataFrame], models: list[str]) -> np.ndarray:
+    """Each model's NSE on records made of random blocks of steps, ``(models, resamples)``."""
+    scores = []
+    for rows in tested:
+        each = [_blocks_of_one_lead(part, models) for _, part in rows.groupby("lead")]
+        if each := [found for found in each if found is not None]:
+            scores.append(np.mean(each, 0))  # type: ignore[arg-type]
+    if not scores:
+        return np.full((len(models), 1), np.nan)
+    return np.ma.median(np.ma.masked_invalid(scores), 0).filled(np.nan)
+
+
+def pairs_over_series(scores: pd.DataFrame) -> pd.DataFrame:
+    """Wilcoxon's test of each pair of models, on the series that both have a score for."""
+    found: list[tuple[Any, ...]] = []
+    for model, other in combinations(scores, 2):
+        gains = (scores[model] - scores[other]).dropna()
+        sizes = len(gains), gains.median(), (gains > 0).mean()
+        test = wilcoxon(scores[model], scores[other])
+        found.append(("all", model, other, "Wilcoxon", *sizes, *test))
+    return _corrected(found)
+
+
+def pairs_on_records(tested: Sequence[pd.DataFrame], scores: pd.DataFrame) -> pd.DataFrame:
+    """Diebold and Mariano's test of each pair of models on each series."""
+    found: list[tuple[Any, ...]] = []
+    for rows in tested:
+        series, errors = rows["series"].iloc[0], _squared_errors(rows, list(scores))
+        is_plain = "issue_time" not in rows
+        lags = 0 if is_plain else max(math.isqrt(len(errors)), int(rows["lead"].max()))
+        for model, other in combinations(scores, 2):
+            gain = scores.loc[series, model] - scores.loc[series, other]
+            sizes = len(errors), gain, (errors[model] < errors[other]).mean()
+            test = diebold_mariano(errors[model], errors[other], lags)
+            name = "paired t" if is_plain else "Diebold-Mariano"
+            found.append((series, model, other, name, *sizes, *test))
+    return _corrected(found)
+
+
+def _corrected(found: list[tuple[Any, ...]]) -> pd.DataFrame:
+    table = pd.DataFrame(found, columns=_PAIRS)
+    return table.assign(p_holm=holm(table["p"]))
+
+
+def _squared_errors(rows: pd.DataFrame, models: list[str]) -> pd.DataFrame:
+    """A column for each model, averaged over seeds and lead times, at the times that all have."""
+    rows = rows.assign(error=(rows["simulated"] - rows["observed"]) ** 2)
+    return rows.pivot_table("error", "time", "model").reindex(columns=models).dropna()
+
+
+def _blocks_of_one_lead(rows: pd.DataFrame, models: list[str]) -> np.ndarray | None:
+    errors = _squared_errors(rows, models)
+    observed = rows.groupby("time")["observed"].first()[errors.index]
+    observed -= observed.mean()
+    table = np.column_stack([errors, observed, observed**2])
+    size = math.isqrt(len(table))  # long enough to hold a flood and its recession
+    if size < 2:
+        return None
+    totals = np.vstack([0 * table[:1], table.cumsum(0)])
+    blocks = totals[size:] - totals[:-size]
+    # One seed for all parts, so that lead times and gauges share their floods.
+    picks = np.random.default_rng(0).random((_RESAMPLES, len(table) // size)) * len(blocks)
+    sums = blocks[picks.astype(int)].sum(1).T
+    variation = sums[-1] - sums[-2] ** 2 / (size * picks.shape[1])
+    if not (variation > 0).any():
+        return None
+    return 1 - sums[:-2] / np.where(variation > 0, variation, np.nan)
