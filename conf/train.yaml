@@ -18,6 +18,8 @@ memory: null # time constants of the leaky stores; null means none, or [3, 12, 5
 transform: null # log or boxcox, to learn the target on that scale
 screen: true # whether impossible readings are set aside
 ordered: null # whether rows are steps in time; null means yes, unless the table has no time column
+task: null # classification or regression, for a plain table; null lets its target decide
+class_weight: null # balanced, or a weight for some classes, as in {rare: 5}
 split: [0.7, 0.15, 0.15] # or the dates on which validation and testing start
 scheme: null # chronological, shuffled, kfold, leave_p, rolling or events; null suits the table
 folds: 5 # blocks, rolling origins or shuffles

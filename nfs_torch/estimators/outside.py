@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from nfs_torch.checks import require_counts
 from nfs_torch.estimators.base import Estimator, Regressor, settings
+from nfs_torch.estimators.classifier import Classifier
 from nfs_torch.estimators.network import NetworkRegressor
 from nfs_torch.estimators.problem import Problem, Trained
 from nfs_torch.fuzzy import FuzzySystem
@@ -139,7 +140,7 @@ class ScikitModel(Regressor):
         return ExceedanceHead(head.mean, head.scale, threshold=flood_threshold(y, self.threshold))
 
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
-        x, y = (np.asarray(part) for part in problem.train)
+        (x, means), y = _filled(problem.train.x), problem.train.y.numpy()
         shift: Any = self.random_state if isinstance(self.random_state, Integral) else schedule.seed
         name, columns = type(self.estimator).__name__, []
         for target in y.T:
@@ -153,7 +154,51 @@ class ScikitModel(Regressor):
             else:
                 model.fit(x[known], target[known], **options)
                 columns.append(model)
-        return Trained(_ScikitCore(columns, problem.head.width, name))
+        return Trained(_ScikitCore(columns, problem.head.width, name, means))
+
+
+@settings
+class ScikitClassifier(Classifier):
+    """What :class:`ScikitModel` becomes where the target of a plain table holds classes."""
+
+    estimator: Any = field(kw_only=False)
+    random_state: Any = 0
+
+    standardizes = False
+    takes_weights = ScikitModel.takes_weights
+
+    def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
+        (x, means), y, weight = _filled(problem.train.x), problem.train.y, problem.train.weight
+        model = _with_probabilities(_seeded_clone(self.estimator, self.random_state))
+        options = {} if weight is None else {"sample_weight": weight.numpy()}
+        model.fit(x, y.argmax(1).numpy(), **options)
+        name, count = type(self.estimator).__name__, y.shape[1]
+        return Trained(_ScikitCore([_LogChances(model, count)], count, name, means))
+
+
+class _LogChances(NamedTuple):
+    """A fitted classifier, which predicts the logarithm of each class's probability."""
+
+    model: Any
+    classes: int
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        chances = np.zeros((len(x), self.classes))
+        chances[:, self.model.classes_] = self.model.predict_proba(x)
+        return np.log(chances.clip(1e-300))
+
+
+def _filled(x: Any) -> tuple[np.ndarray, Tensor]:
+    """Rows with each column's mean in its gaps, and those means."""
+    means = x.nanmean(0).nan_to_num(0.0)
+    return x.where(x == x, means).numpy(), means
+
+
+def _with_probabilities(model: Any) -> Any:
+    from sklearn.calibration import CalibratedClassifierCV
+
+    can_calibrate = not hasattr(model, "predict_proba") and hasattr(model, "decision_function")
+    return CalibratedClassifierCV(model, ensemble=False) if can_calibrate else model
 
 
 class _FloodChance:
@@ -162,15 +207,12 @@ class _FloodChance:
     def __init__(
         self, model: Any, x: np.ndarray, y: np.ndarray, threshold: float, **options: Any
     ) -> None:
-        from sklearn.calibration import CalibratedClassifierCV
-
         if (above := y > threshold).all() or not above.any():
             raise ValueError(
                 f"a classifier needs training values on both sides of the threshold {threshold:g}; "
                 "set another threshold"
             )
-        if not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
-            model = CalibratedClassifierCV(model, ensemble=False)
+        model = _with_probabilities(model)
         model.fit(x, above.astype(int), **options)
         self.model, self.low, self.high = model, y[~above].mean(), y[above].mean()
 
@@ -184,14 +226,15 @@ class _FloodChance:
 class _ScikitCore(nn.Module):
     """The fitted models of all targets, side by side."""
 
-    def __init__(self, models: Sequence[Any], width: int, name: str) -> None:
+    def __init__(self, models: Sequence[Any], width: int, name: str, means: Tensor) -> None:
         super().__init__()
-        self.models, self.width = models, width
+        self.models, self.width, self.means = models, width, means
         self.why_unsaved = f"{name} cannot be saved without pickle"
 
     def forward(self, x: Tensor) -> Tensor:
         if not len(x):
             return x.new_empty(0, len(self.models) * self.width)
+        x = x.where(x == x, self.means.to(x))
         parts = [np.asarray(model.predict(x.numpy(force=True).copy())) for model in self.models]
         return torch.tensor(np.column_stack(parts)).to(x)
 

@@ -111,7 +111,9 @@ def _ranked(ready: Prepared, model: Any, keep: int) -> tuple[pd.DataFrame, pd.Da
 
     def flat(samples: Samples) -> Samples:
         rows = samples.y[:, 0].isfinite().nonzero()[-_MOST_ROWS:, 0]
-        return Samples(evaluate(front, samples.x[rows]), samples.y[rows, :1])
+        x = evaluate(front, samples.x[rows])
+        y = samples.y[rows].argmax(1, True).double() if recipe.classes else samples.y[rows, :1]
+        return Samples(x.where(x == x, x.nanmean(0).nan_to_num(0.0)), y)
 
     train, validation = flat(ready.train), flat(ready.validation)
     x, y = torch.as_tensor(train.x)[:, : len(labels)].numpy(), train.y[:, 0].numpy()

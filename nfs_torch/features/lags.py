@@ -18,7 +18,7 @@ _REACH = 6  # a store's window spans at least this many of its starting time con
 def is_skewed(x: Tensor) -> Tensor:
     """Whether each column of ``(rows, columns)`` has a skewness above 1."""
     mean, deviation = moments(x)
-    return (x - mean).div_(deviation).pow_(3).mean(0) > 1
+    return (x - mean).div_(deviation).pow_(3).nanmean(0) > 1
 
 
 @register
@@ -86,7 +86,7 @@ class Lagged(nn.Module):
         linear equations can bend that way.
         """
         values = x.series[x.ends]
-        chosen = (is_skewed(values) & (values.amin(0) >= 0))[self.columns]
+        chosen = (is_skewed(values) & ~(values < 0).any(0))[self.columns]
         return Lagged(self.lags, self.stores, chosen.nonzero()[:, 0].tolist())
 
     def names(self, lags: list[str], stores: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Notes on the readings and the samples that a recipe leaves out."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from nfs_torch.data import Table
 from nfs_torch.data.axis import show
 from nfs_torch.features.gaps import LONGEST_BRIDGE
 from nfs_torch.features.offsets import shifted
-from nfs_torch.features.recipe import Recipe
+from nfs_torch.features.recipe import Recipe, all_known
 from nfs_torch.features.splits import SPLITS, TEST, VALIDATION
 
 _MOST_NAMED = 100  # readings of one column
@@ -64,12 +65,22 @@ def dropped_sample_notes(recipe: Recipe, tables: Sequence[Table]) -> list[str]:
         has_target = ~np.isnan(shifted(recipe.observed(table), lead))
         kept += int((recipe.complete(recipe.sources(table)) & has_target).sum())
     notes = [f"Dropped {possible - kept:,} of {possible:,} samples for gaps."] * (kept < possible)
+    if recipe.takes_gaps and (holed := sum(map(partial(_rows_with_gaps, recipe), tables))):
+        notes.append(
+            f"{holed:,} of {possible:,} rows lack some inputs. A missing input drops out of a "
+            "rule's conditions, and elsewhere counts as its mean."
+        )
     if recipe.reach:
         notes.append(
             f"The features need {recipe.reach:,} earlier steps. Samples that lack them, at the "
             "start or after a gap, are not learnt from, and their forecasts are flagged."
         )
     return notes
+
+
+def _rows_with_gaps(recipe: Recipe, table: Table) -> int:
+    sources = recipe.sources(table)
+    return int((recipe.complete(sources) & ~all_known(sources)).sum())
 
 
 def _at(label: Any) -> str:

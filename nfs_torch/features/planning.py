@@ -12,6 +12,7 @@ import pandas as pd
 
 from nfs_torch.data.table import Table, find_column, find_columns, listed
 from nfs_torch.features.categories import MAX_CATEGORIES, marks_for
+from nfs_torch.features.classes import class_numbers
 from nfs_torch.features.columns import numbers_of
 from nfs_torch.features.copies import is_copy
 from nfs_torch.features.gaps import autocorrelation
@@ -25,6 +26,7 @@ from nfs_torch.features.transforms import Transform
 DEFAULT_LAGS = 4
 MAX_STEPS = 10_000  # of lag or of lead time
 _MOST_MISSING = 0.2  # the share of the target's training rows that a default input may lack
+_MOST_MISSING_PLAIN = 0.8  # in a plain table, whose models skip what is missing
 
 Lags = int | Sequence[int] | Mapping[str, int | Sequence[int]]
 
@@ -43,6 +45,7 @@ class Plan:
     steps: Sequence[Step] = ()
     transform: str | None = None
     screen: bool = True
+    classes: Sequence[str] = ()
 
     def fit(
         self, tables: Sequence[Table], training: Sequence[np.ndarray]
@@ -56,7 +59,7 @@ class Plan:
         first, leads, notes = tables[0], self._leads(), list[str]()
         pairs = list(zip(tables, training, strict=True))
         pairs = [(table, rows) for table, rows in pairs if rows.any()] or pairs
-        goals = [numbers_of(table, self.target)[rows] for table, rows in pairs]
+        goals = [self._goal(table)[rows] for table, rows in pairs]
         if np.isnan(goal := np.concatenate(goals)).all():
             raise ValueError(f"the target {self.target!r} has no values in the training period")
         columns: dict[str, np.ndarray] = {}
@@ -96,6 +99,8 @@ class Plan:
             zone=str(zone) if isinstance(zone, timezone | ZoneInfo) else None,
             attribute_fills=fills,
             heeds_sign=True,
+            classes=list(self.classes),
+            takes_gaps=self.plain,
         )
         if self.screen and not self.plain:
             numeric = [name for name in {**columns, self.target: goal} if name not in categories]
@@ -130,6 +135,11 @@ class Plan:
             statistics={key: [float(f(x)) for x in described] for key, f in summaries.items()},
         ), notes
 
+    def _goal(self, table: Table) -> np.ndarray:
+        if self.classes:
+            return class_numbers(table.frame[find_column(table, self.target)], list(self.classes))
+        return numbers_of(table, self.target)
+
     def _leads(self) -> list[int]:
         leads = _offsets(self.horizon, "horizon", start=1)
         return [0] if self.plain or (self.simulating and self.known_weather) else leads
@@ -150,8 +160,8 @@ class Plan:
         if self.inputs is not None:
             if missing == 1:
                 raise ValueError(f"the input {name!r} has no values in the training period")
-        elif missing > _MOST_MISSING:
-            return f"lacks {missing:.0%} of the training period"
+        elif missing > (_MOST_MISSING_PLAIN if self.plain else _MOST_MISSING):
+            return f"lacks {missing:.0%} of the training {'rows' if self.plain else 'period'}"
         elif values.dtype == "category" and values.nunique() > min(MAX_CATEGORIES, len(values) / 2):
             return f"has {values.nunique():,} labels in {len(values):,} rows"
         elif not self.plain and name != self.target and not alone and _counts_time(values):
@@ -194,7 +204,8 @@ def fit_steps(
 ) -> tuple[Seen, list[Step]]:
     """Fit each step to what the one before gives. Returns the outcome and the fitted steps."""
     sources = [recipe.sources(table) for table in tables]
-    lead, known = recipe.ahead or recipe.leads[0], [all_known(source) for source in sources]
+    lead = recipe.ahead or recipe.leads[0]
+    known = list(map(recipe.complete if recipe.takes_gaps else all_known, sources))
     seen = Seen(
         [recipe.filled(s, table.frame.index) for s, table in zip(sources, tables, strict=True)],
         [k & rows & shifted(rows, lead, False) for k, rows in zip(known, training, strict=True)],

@@ -13,6 +13,7 @@ from nfs_torch.data import Table, find_column
 from nfs_torch.data.axis import length, parse_step
 from nfs_torch.data.table import normalize_name
 from nfs_torch.features.categories import mark_of
+from nfs_torch.features.classes import class_numbers
 from nfs_torch.features.columns import attribute_of, has_column, name_in, numbers_of, of_series
 from nfs_torch.features.gaps import can_bridge, estimates
 from nfs_torch.features.lags import Lagged
@@ -100,6 +101,9 @@ class Recipe:
             as the training mean, and no forecast is issued while a lag is missing.
         attribute_fills: For each training series that lacks attributes, their stand-ins.
         heeds_sign: Whether a negative reading of the target lifts the floor from then on.
+        classes: The labels of a target that holds classes. It is then read as their positions.
+        takes_gaps: Whether the missing inputs of a plain table reach the model, as NaN. Otherwise
+            a row that lacks one gets no prediction.
     """
 
     target: str
@@ -123,6 +127,8 @@ class Recipe:
     autocorrelations: dict[str, float] = field(default_factory=dict)
     attribute_fills: dict[str, dict[str, float]] = field(default_factory=dict)
     heeds_sign: bool = False
+    classes: list[str] = field(default_factory=list)
+    takes_gaps: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -184,7 +190,9 @@ class Recipe:
         return column if self.plain or not origin else at_time(column, self._shift(origin) - lag)
 
     def output_names(self) -> list[str]:
-        """Names such as ``flow(t+1)`` for the targets."""
+        """Names such as ``flow(t+1)`` for the targets, or those of the classes."""
+        if self.classes:
+            return self.classes
         return [self.target if self.plain else at_time(self.target, lead) for lead in self.leads]
 
     def readings(self, table: Table, name: str) -> np.ndarray:
@@ -228,7 +236,9 @@ class Recipe:
         return pd.DataFrame(columns, index, copy=False)
 
     def complete(self, sources: dict[str, np.ndarray]) -> np.ndarray:
-        """For each row, whether every lag is present."""
+        """For each row, whether every lag is present; if it ``takes_gaps``, whether any is."""
+        if self.takes_gaps:
+            return ~np.all([np.isnan(x) for x in sources.values()], 0)
         return ~at_any_lag({name: np.isnan(x) for name, x in sources.items()}, self.lags, True)
 
     def issue_times(self, table: Table, reads: str = "inputs", is_due: bool = False) -> IssueTimes:
@@ -262,6 +272,10 @@ class Recipe:
             lags = {"any": sorted({lag for lags in self.features.values() for lag in lags})}
             whole = ~at_any_lag({"any": ~unbroken(known, self.reach)}, lags, True)
         series = np.stack(values, 1) if reads == "inputs" else self._alone(raw, reads)
+        if self.takes_gaps and reads == "inputs":  # a mixture of columns keeps their means
+            for k, name in enumerate(self.features):
+                if (origin := self.origins[name]) in sources:
+                    series[np.isnan(sources[origin]), k] = np.nan
 
         first_seen = {}
         guesses = {name: self._estimates(name, x) for name, x in needed.items() if late.any()}
@@ -322,6 +336,10 @@ class Recipe:
         """Values of the target on the scale on which the model learns them."""
         return self.transform.forward(target) if self.transform else target
 
+    def as_learnt(self, y: torch.Tensor) -> torch.Tensor:
+        """Targets ``(rows, leads)`` as they are, or for classes as a column of 0 and 1 for each."""
+        return (y == torch.arange(len(self.classes))) + 0 * y if self.classes else y
+
     def to_units(self, outputs: np.ndarray) -> np.ndarray:
         """The model's outputs in the target's units."""
         return self.transform.inverse(outputs) if self.transform else outputs
@@ -376,6 +394,8 @@ class Recipe:
         return bridged
 
     def _column(self, table: Table, name: str) -> np.ndarray:
+        if self.classes and name == self.target:
+            return class_numbers(table.frame[find_column(table, name)], self.classes)
         if name in self.categories:
             text, label = self.categories[name]
             return mark_of(table.frame[find_column(table, text)], label)

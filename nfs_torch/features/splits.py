@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nfs_torch.data import Table, find_column
-from nfs_torch.features.columns import of_series
+from nfs_torch.features.columns import has_column, of_series
 from nfs_torch.features.events import find_events
 from nfs_torch.registry import register
 
@@ -36,12 +36,14 @@ class Periods:
         shuffle: The row count and the seed with which a plain table's rows were put in order.
         basins: If whole series are held out, the split that each one serves. A test series is
             scored on the test stretch only, and the others serve on the stretch before it.
+        strata: The column of classes, of which a shuffled split deals each out in proportion.
     """
 
     starts: list[Boundary]
     labels: list[int]
     shuffle: list[int] | None = None
     basins: dict[str, int] | None = None
+    strata: str | None = None
 
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -81,13 +83,16 @@ class Scheme:
         """Whether training rows may follow test rows, so that the two must be kept apart."""
         return self.name in ("kfold", "leave_p", "events")
 
-    def divide(self, tables: Sequence[Table], target: str, plain: bool = False) -> Periods:
+    def divide(
+        self, tables: Sequence[Table], target: str, plain: bool = False, has_classes: bool = False
+    ) -> Periods:
         """The periods, which all the series share. They span the target's observations.
 
         Args:
             tables: The series.
             target: The column to predict.
             plain: Whether the rows have no order, and so are shuffled unless told otherwise.
+            has_classes: Whether the target holds classes, by which a shuffle is then stratified.
         """
         if self.name == "shuffled" and not plain:
             raise ValueError("a shuffled split would leak a time series' future; use scheme=kfold")
@@ -106,7 +111,8 @@ class Scheme:
         labels = self._labels(times, tables, target)
         changes = np.diff(labels).nonzero()[0] + 1
         starts = [x.isoformat() if isinstance(x, pd.Timestamp) else int(x) for x in times[changes]]
-        return Periods(starts, labels[[0, *changes]].tolist(), shuffle)
+        strata = target if has_classes and shuffle else None
+        return Periods(starts, labels[[0, *changes]].tolist(), shuffle, strata=strata)
 
     def _by_basin(self, tables: Sequence[Table], target: str) -> Periods:
         """Whole series test and validate, so that the intervals too are those of unseen basins."""
@@ -168,7 +174,10 @@ class Scheme:
 def periods(table: Table, division: Periods, beyond: int = 0) -> np.ndarray:
     """For each row, and for ``beyond`` more, its period as an index into ``SPLITS``."""
     index = table.frame.index
-    if division.shuffle and division.shuffle[0] != len(index):  # not the table that was split
+    lacks_classes = division.strata and not has_column(table, division.strata)
+    if lacks_classes or (
+        division.shuffle and division.shuffle[0] != len(index)
+    ):  # not the table that was split
         return np.full(len(index) + beyond, TEST, np.int8)
     edges = [index.searchsorted(_label(start, index)) for start in division.starts]
     lengths = np.diff([0, *edges, len(index) + beyond])
@@ -177,9 +186,20 @@ def periods(table: Table, division: Periods, beyond: int = 0) -> np.ndarray:
         split = of_series(division.basins, table, TEST)
         is_used = (period == TEST) == (split == TEST) if division.starts else True
         return np.where(is_used, split, np.full_like(period, UNUSED)).astype(np.int8)
-    if division.shuffle:
+    if division.shuffle and division.strata:
+        order = _dealt_evenly(table.frame[find_column(table, division.strata)], division.shuffle[1])
+        period[order] = period[: len(index)].copy()
+    elif division.shuffle:
         np.random.default_rng(division.shuffle[1]).shuffle(period[: len(index)])
     return period
+
+
+def _dealt_evenly(labels: pd.Series, seed: int) -> np.ndarray:
+    """A random order of the rows, of which any stretch holds the classes in proportion."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    codes = pd.factorize(labels, use_na_sentinel=False)[0][order]
+    places = pd.Series(codes).groupby(codes).cumcount().to_numpy() + 0.5
+    return order[np.argsort(places / np.bincount(codes)[codes], kind="stable")]
 
 
 def _label(start: Boundary, index: pd.Index) -> Any:

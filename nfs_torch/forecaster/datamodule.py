@@ -13,6 +13,7 @@ from nfs_torch.forecaster.forecaster import Data, Forecaster
 from nfs_torch.forecaster.predictor import SeriesModels
 from nfs_torch.forecaster.preparing import Features
 from nfs_torch.fuzzy import FuzzySystem
+from nfs_torch.fuzzy.missing import has_missing
 from nfs_torch.learning.loaders import SamplesDataModule
 from nfs_torch.model.user_module import UserModule
 
@@ -39,6 +40,10 @@ class ForecastDataModule(SamplesDataModule):
         self, forecaster: Forecaster, data: Data, window: int | None = None, batch_size: int = 128
     ) -> None:
         self.forecaster, features = forecaster, Features(forecaster, forecaster.tables(data))
+        if features.recipe.classes:
+            raise ValueError(
+                "this data module holds numbers; if the target does, set task=regression"
+            )
         network = NetworkRegressor(None if window is None else {"lstm": {}}, window=window)
         self._case = features.problem(network)
         problem = self._case.problem
@@ -73,5 +78,6 @@ class ForecastDataModule(SamplesDataModule):
             first += len(own.rows)
         x: Any = recipe.windows(times, case.ready.window)[torch.cat(issues)]
         x = x if problem.front is None else evaluate(problem.front, x)
+        x = problem.scaling(x)
         y = problem.head.standardize(torch.cat(targets))
-        return Samples(problem.scaling(x), y).to(torch.float32)
+        return Samples(x.nan_to_num(0.0) if has_missing(x) else x, y).to(torch.float32)

@@ -14,12 +14,14 @@ from nfs_torch.data import Table
 from nfs_torch.devices import copy_on
 from nfs_torch.estimators.stacks import Fit, Stack, sort_into_stacks
 from nfs_torch.features.transforms import Transform
+from nfs_torch.forecaster.classes import score_classes
 from nfs_torch.forecaster.intervals import Spread
 from nfs_torch.forecaster.predictor import Predictor
 from nfs_torch.forecaster.preparing import Features, SeriesProblem
 from nfs_torch.forecaster.reporting import NOT_FINITE, Reporting
 from nfs_torch.forecaster.scoring import PADDING, Targets, score_forecasts, with_sizes
 from nfs_torch.forecaster.settings import Settings
+from nfs_torch.fuzzy.missing import run_with_gaps
 from nfs_torch.fuzzy.stacking import member_tensors
 from nfs_torch.learning.procedure import DIVERGED
 from nfs_torch.model.unsaved import why_unsaved
@@ -154,24 +156,36 @@ def _finish(
                     predictor.record(each_series)
         return fitted, {}
 
-    core, reporting = stack.core.eval(), _reporting(stack, predictors)
+    core, reporting, spread = stack.core.eval(), _reporting(stack, predictors), None
     x = stack.gather(("calibration", "x"), lambda k: cases[k].calibration_inputs())
-    observed = stack.gather(("calibration", "y"), lambda k: cases[k].ready.calibration.y, torch.nan)
-    was_learnt = None
-    if any(case.ready.borrows for case in cases):
-        was_learnt = stack.gather("was learnt", lambda k: cases[k].ready.was_learnt)
-    spread, is_broken = reporting.calibrate(core(x), observed, predictors[0].may_be_nan, was_learnt)
-    for prefix, tensors in {"model.core": member_tensors(core), "spread": spread.spec()}.items():
+    raw, states = run_with_gaps(core, x), {"model.core": member_tensors(core)}
+    if cases[0].ready.recipe.classes:
+        is_broken = raw.isnan().flatten(1).any(1) & (not predictors[0].may_be_nan)
+    else:
+        spread, is_broken = _calibrated(stack, cases, reporting, raw, predictors[0].may_be_nan)
+        states["spread"] = spread.spec()
+        first = Spread(*(part[0].detach().cpu() for part in spread.spec().values()))
+        for predictor in predictors:
+            predictor.spread = first
+    for prefix, tensors in states.items():
         fitted.values |= {f"{prefix}.{name}": t.detach().cpu() for name, t in tensors.items()}
-    first = Spread(*(fitted.values[f"spread.{name}"][0] for name in spread.spec()))
-    for predictor in predictors:
-        predictor.spread = first
     if scored:
         series = range(len(cases[0].features.tables))
         scores = [_scores(stack, cases, predictors, number, reporting, spread) for number in series]
         fitted.scores = with_sizes(np.stack(scores, 1), predictors[0].model, stack.seconds)
     faults = {k: NOT_FINITE for k, broken in enumerate(is_broken.tolist()) if broken}
     return fitted, faults | {k: DIVERGED for k, failed in enumerate(stack.diverged()) if failed}
+
+
+def _calibrated(
+    stack: Stack, cases: list[SeriesProblem], reporting: Reporting, raw: Tensor, may_be_nan: bool
+) -> tuple[Spread, Tensor]:
+    """See :meth:`Reporting.calibrate`."""
+    observed = stack.gather(("calibration", "y"), lambda k: cases[k].ready.calibration.y, torch.nan)
+    was_learnt = None
+    if any(case.ready.borrows for case in cases):
+        was_learnt = stack.gather("was learnt", lambda k: cases[k].ready.was_learnt)
+    return reporting.calibrate(raw, observed, may_be_nan, was_learnt)
 
 
 def _reporting(stack: Stack, predictors: list[Predictor]) -> Reporting:
@@ -203,7 +217,7 @@ def _scores(
     predictors: list[Predictor],
     series: int,
     reporting: Reporting,
-    spread: Spread,
+    spread: Spread | None,
 ) -> np.ndarray:
     """Every member's scores on one of its series."""
     x = stack.gather(("issued", series), lambda k: cases[k].core_inputs(series))
@@ -217,13 +231,16 @@ def _scores(
 
     splits = range(len(cases[0].features.targets[series]))
     targets = [Targets(*(gathered(split, k) for k in range(len(PADDING)))) for split in splits]
+    raw = run_with_gaps(stack.core, x)
+    if spread is None:
+        return score_classes(reporting.head(raw), targets)
     signed = stack.gather(("signed", series), lambda k: cases[k].signed(series))
     if cases[0].ready.thresholds:
         each = zip(predictors, cases, strict=True)
         own = [p.reporting_for(case.features.tables[series]).threshold for p, case in each]
         threshold = _by_member(stack, own) if own[1:] else own[0]
         reporting = replace(reporting, threshold=threshold, trusts_head=False)
-    forecasts = reporting.forecasts(stack.core(x), spread, observed, signed)
+    forecasts = reporting.forecasts(raw, spread, observed, signed)
     return score_forecasts(forecasts, targets, reporting.threshold, cases[0].ready.recipe.leads)
 
 

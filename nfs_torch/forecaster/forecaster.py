@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 import nfs_torch.baselines
+import nfs_torch.forecaster.classes
 import nfs_torch.learning.online
-import nfs_torch.model.user_module  # noqa: F401  These three register parts that model files hold.
+import nfs_torch.model.user_module  # noqa: F401  These four register parts that model files hold.
 from nfs_torch.data import Table, as_tables, read_tables
 from nfs_torch.data.later import read_later
 from nfs_torch.features.splits import SPLITS, UNUSED
@@ -89,7 +90,11 @@ class Forecaster(Settings):
         screen: Whether to set aside readings that no river could have given, such as a slipped
             decimal point. ``notes_`` names them, and the data are not changed.
         ordered: Whether the rows are steps in time. By default they are, unless a table of several
-            columns has neither dates nor a column that counts them: that is plain regression.
+            columns has neither dates nor a column that counts them: that is a plain table.
+        task: For a plain table, ``"classification"`` or ``"regression"``. By default a target
+            holds classes if it is text, two whole numbers, or up to ten that count from 0 or 1.
+            A regressor then gives way to its family's classifier.
+        class_weight: ``"balanced"``, or a mapping from some classes to how much their rows count.
         split: The shares of training, validation and test, in time order, or the two dates on
             which validation and testing start.
         scheme: ``"chronological"``, the default for a series; ``"shuffled"``, the default for a

@@ -27,7 +27,10 @@ from nfs_torch.model.leads import LeadModels
 from nfs_torch.model.unsaved import UnsavedCore, why_unsaved
 from nfs_torch.registry import register
 
-FLAGS = ("", "outside training range", "short history", "no rule fired", "input estimated")
+FLAGS = (
+    "", "outside training range", "short history", "no rule fired", "input estimated",
+    "input missing",
+)  # fmt: skip
 """What may be wrong with a forecast. The last that applies is given."""
 
 _SETTLING = 3  # time constants, after which a store has 95% of its level from real data
@@ -194,24 +197,24 @@ class Predictor(nn.Module):
             return self
         spec = self.spec()
         spec["model"] = self.model.replace(core=UnsavedCore(str(why_unsaved(self))))
-        return Predictor(**spec)
+        return type(self)(**spec)
 
     def scores(self, issued: Issued, targets: Sequence[Targets] | None = None) -> np.ndarray:
         """A row of scores for each period and lead time, in numbers."""
         if not len(issued.raw):
             return np.full((UNUSED * len(self.recipe.leads), len(COLUMNS)), np.nan)
         targets = targets or scored_targets(self.recipe, self.starts, issued.table, issued.times)
-        threshold = self.reporting_for(issued.table).threshold
-        scores = score_forecasts(self.forecasts(issued)[0], targets, threshold, self.recipe.leads)
-        return with_sizes(scores, self.model, self.fit_seconds)
+        return with_sizes(self._scored(issued, targets), self.model, self.fit_seconds)
 
     def flags(self, issued: Issued) -> np.ndarray:
         """For each issue time, the position of its flag among the ``FLAGS``."""
         if issued.flags is not None:
             return issued.flags
         times, silent = issued.times, silent_rows(self.model, issued.windows).numpy()
+        missing = ~times.known[times.rows] & self.recipe.takes_gaps
         return np.select(
-            [times.estimated, silent, self._is_short(times), times.outside], [4, 3, 2, 1]
+            [missing, times.estimated, silent, self._is_short(times), times.outside],
+            [5, 4, 3, 2, 1],
         )
 
     def forecasts(self, issued: Issued) -> tuple[Forecasts, np.ndarray]:
@@ -266,6 +269,10 @@ class Predictor(nn.Module):
         names = "recipe model reads window floor threshold interval starts spread fit_seconds"
         names += " thresholds encloses" + " recorded" * bool(self.recorded)
         return {name: getattr(self, name) for name in names.split()}
+
+    def _scored(self, issued: Issued, targets: Sequence[Targets]) -> np.ndarray:
+        threshold = self.reporting_for(issued.table).threshold
+        return score_forecasts(self.forecasts(issued)[0], targets, threshold, self.recipe.leads)
 
     def _is_short(self, issues: IssueTimes) -> np.ndarray:
         """Whether each forecast's history starts too late, or is mostly gaps."""

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from nfs_torch.data import Table
 from nfs_torch.data.table import listed
+from nfs_torch.estimators.counterparts import as_classifier
 from nfs_torch.estimators.problem import Context
+from nfs_torch.features.classes import task_notes
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.notes import dropped_sample_notes, missing_input_notes, set_aside_notes
 from nfs_torch.features.recipe import IssueTimes, Recipe
@@ -21,6 +23,7 @@ from nfs_torch.features.sampling import samples, without_target, without_test_ro
 from nfs_torch.features.signs import cannot_be_negative
 from nfs_torch.features.splits import TEST, TRAIN, VALIDATION, Periods, periods
 from nfs_torch.features.steps import Select
+from nfs_torch.forecaster.classes import ClassPredictor
 from nfs_torch.forecaster.lead_by_lead import LeadByLead
 from nfs_torch.forecaster.predictor import Predictor, scored_targets, steps_remembered
 from nfs_torch.forecaster.scoring import Targets
@@ -83,7 +86,7 @@ class Features:
         self.tables, self.plan = tables, asked._plan(tables[0])
         plan, self.memory = self.plan, asked._time_constants()
         self.scheme = scheme = asked._scheme(plan.plain)
-        self.division = scheme.divide(tables, plan.target, plan.plain)
+        self.division = scheme.divide(tables, plan.target, plan.plain, bool(plan.classes))
         self.period = period = [periods(table, self.division) for table in tables]
         self.visible = list(map(without_test_rows, tables, period)) if scheme.purges else tables
         if basins := self.division.basins:
@@ -102,9 +105,14 @@ class Features:
             notes.append(f"The selection kept {listed(kept, 20)}.")
         if plan.plain and asked.ordered is None:
             notes.append(
-                "The table has no time column, so its target is regressed on the same row's "
-                "inputs; set ordered=true if the rows are steps in time."
+                "The table has no time column, so its target is predicted from the same row's "
+                "inputs"
+                + "; set ordered=true if the rows are steps in time" * (not plan.classes)
+                + "."
             )
+        if plan.plain:
+            notes += task_notes(tables[0].frame[plan.target], recipe.classes, asked._asked_task())
+        self.class_weight = asked.class_weight
         if recipe.leads == [0] and asked.horizon != 1:
             notes.append("A simulation has no lead time; horizon applies with known_weather=false.")
         if basins:
@@ -127,7 +135,9 @@ class Features:
         return [scored_targets(self.recipe, self.division, table, times) for table, times in each]
 
     def estimator_for(self, model: Any) -> Any:
-        """The estimator to fit: this one, or one for each lead time if it would mix them."""
+        """The estimator to fit: this one, its classifier, or one for each lead time."""
+        if self.recipe.classes:
+            return as_classifier(model, self.class_weight)
         return LeadByLead(model, self.recipe) if self._would_mix_leads(model) else model
 
     def prepared(self, model: Any = None) -> Prepared:
@@ -199,7 +209,7 @@ class Features:
             )
         limits = self._floor(), flood_threshold(torch.from_numpy(targets), threshold), thresholds
         notes += dropped_sample_notes(recipe, tables)
-        train, validation, calibration = parts
+        train, validation, calibration = (replace(p, y=recipe.as_learnt(p.y)) for p in parts)
         return Prepared(
             recipe, self.division, train, validation, calibration, front, window, *limits, notes
         )
@@ -232,7 +242,8 @@ class SeriesProblem:
         ready, model = self.ready, self.problem.around(core)
         limits = ready.floor, ready.threshold, interval
         fitted = ready.recipe, model, self.reads, ready.window
-        return Predictor(*fitted, *limits, ready.periods, None, seconds, ready.thresholds, True)
+        kind = ClassPredictor if ready.recipe.classes else Predictor
+        return kind(*fitted, *limits, ready.periods, None, seconds, ready.thresholds, True)
 
     def calibration_inputs(self) -> Tensor:
         """The flat, standardised inputs of the samples that calibrate the intervals."""

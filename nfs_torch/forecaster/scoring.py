@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from nfs_torch.data import Table
 from nfs_torch.features.offsets import shifted
@@ -14,10 +15,12 @@ from nfs_torch.features.recipe import Recipe
 from nfs_torch.features.splits import SPLITS, UNUSED, Periods, periods
 from nfs_torch.forecaster.reporting import Forecasts
 from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.metrics.classes import CLASS_SCORES
 from nfs_torch.metrics.formulas import NO_PEAK, POINT_SCORES, RATINGS, Scores, find_peaks
 
 SIZES = ("rules", "parameters", "fit_seconds")
-COLUMNS = ("split", "lead", "n", *POINT_SCORES, "crps", "coverage", "brier", *SIZES)
+_OF_NUMBERS = (*POINT_SCORES, "crps", "coverage", "brier")
+COLUMNS = ("split", "lead", "n", *_OF_NUMBERS, *CLASS_SCORES, *SIZES)
 """The columns of a table of scores in numbers. ``n`` is NaN where nothing was observed."""
 
 
@@ -91,8 +94,14 @@ def score_forecasts(
             scores.mean(((lower <= observed) & (observed <= upper)).double()),
             scores.mean((probability - (observed > threshold).double()).square()),
         ]
-        blocks.append(torch.stack(values, -1))
+        blocks.append(pad(torch.stack(values, -1), (0, len(CLASS_SCORES)), value=torch.nan))
     return torch.cat(blocks, -2).cpu().numpy()
+
+
+def in_columns(scores: dict[str, Any]) -> Tensor:
+    """Some scores of shape ``(*,)`` as the ``COLUMNS`` but for the sizes, with NaN for the rest."""
+    each = (scores.get(name, torch.nan) for name in COLUMNS[: -len(SIZES)])
+    return torch.stack([torch.zeros_like(scores["n"]) + values for values in each], -1)
 
 
 def with_sizes(scores: np.ndarray, model: nn.Module, seconds: float) -> np.ndarray:
@@ -105,13 +114,18 @@ def with_sizes(scores: np.ndarray, model: nn.Module, seconds: float) -> np.ndarr
 
 
 def score_table(scores: np.ndarray, series: Any) -> pd.DataFrame:
-    """Rows of the ``COLUMNS`` that have observations, as a table indexed by their numbers."""
+    """Rows of the ``COLUMNS`` that have observations, as a table indexed by their numbers.
+
+    It has either the scores of numbers or those of classes.
+    """
     rows = np.flatnonzero(~np.isnan(scores[:, COLUMNS.index("n")]))
     columns: dict[str, Any] = dict(zip(COLUMNS, scores[rows].T, strict=True))
     columns |= {name: columns[name].astype(int) for name in ("lead", "n", "rules", "parameters")}
     for name, words in {"split": SPLITS, "moriasi": RATINGS}.items():
         places = np.nan_to_num(columns[name], nan=-1).astype(int)
         columns[name] = pd.Index(words).array.take(places, allow_fill=True)
+    for name in _OF_NUMBERS if np.isfinite(columns["accuracy"]).any() else CLASS_SCORES:
+        del columns[name]
     return pd.DataFrame(
         {"series": series if isinstance(series, str) else series[rows]} | columns, rows
     )

@@ -10,6 +10,8 @@ import pandas as pd
 from nfs_torch.checks import choose, require_limit
 from nfs_torch.data import Table, find_column
 from nfs_torch.data.table import listed
+from nfs_torch.features.classes import TASKS, classes_of
+from nfs_torch.features.columns import has_column
 from nfs_torch.features.planning import DEFAULT_LAGS, Lags, Plan
 from nfs_torch.features.splits import Scheme
 from nfs_torch.features.steps import as_steps
@@ -38,6 +40,8 @@ class Settings:
     transform: str | None = None
     screen: bool = True
     ordered: bool | None = None
+    task: str | None = None
+    class_weight: Any = None
     split: Sequence[Any] = (0.7, 0.15, 0.15)
     scheme: str | None = None
     folds: int = 5
@@ -87,13 +91,50 @@ class Settings:
 
     def _features_key(self) -> str:
         """Equal for forecasters that make the same features of the same series."""
-        return fingerprint([getattr(self, name) for name in _OF_THE_FEATURES])
+        return fingerprint([self._asked_task(), *(getattr(self, n) for n in _OF_THE_FEATURES)])
+
+    def _asked_task(self) -> str | None:
+        """``task``, or else the one that only some of the other settings make sense for."""
+        if self.task is not None:
+            return self.task
+        inner = getattr(self.model, "estimator", self.model)
+        is_classifier = hasattr(inner, "fit_samples") and hasattr(inner, "class_weight")
+        if is_classifier or self.class_weight is not None:
+            return "classification"
+        own = getattr(self.model, "__dict__", {})
+        is_usual = (own.get("head", "point"), own.get("threshold")) == ("point", None)
+        is_usual &= not hasattr(self.model, "fit_samples") or own.get("loss", "mse") == "mse"
+        return None if is_usual and not self.transform else "regression"
+
+    def _target_of(self, table: Table) -> str:
+        if (wanted := table.target if self.target in (None, "") else str(self.target)) is None:
+            raise ValueError(f"name the target, one of {listed(table.frame, 60)}")
+        return find_column(table, wanted)
+
+    def _classes(self, table: Table) -> list[str]:
+        """The target's classes; none if it is a quantity, as it always is in a time series."""
+        column = table.frame[self._target_of(table)]
+        if self._is_plain(table):
+            is_text, task = column.dtype == "category", self._asked_task()
+            return classes_of(column, None if is_text and self.task is None else task)
+        if self.class_weight is not None or (self.task and choose("task", self.task, TASKS)):
+            raise ValueError(
+                "only the rows of a plain table are classified; to ignore the dates, set time=none"
+            )
+        return []
 
     def _is_plain(self, table: Table) -> bool:
         if self.ordered is not None:
             return not self.ordered
         dated = isinstance(table.frame.index, pd.DatetimeIndex)
-        return not (dated or table.counted or table.frame.shape[1] == 1)
+        is_counted = table.counted and not self._must_be_classes(table)
+        return not (dated or is_counted or table.frame.shape[1] == 1)
+
+    def _must_be_classes(self, table: Table) -> bool:
+        """Then a column that counts the rows only numbers them, and is no time axis."""
+        if self.task is not None or not self.target or not has_column(table, str(self.target)):
+            return self.task == "classification"
+        return table.frame[self._target_of(table)].dtype == "category"
 
     def _scheme(self, plain: bool) -> Scheme:
         name = self.scheme or ("shuffled" if plain else "chronological")
@@ -112,8 +153,8 @@ class Settings:
 
     def _plan(self, table: Table) -> Plan:
         simulating = choose("mode", self.mode, {"forecast": False, "simulation": True})
-        if (wanted := table.target if self.target in (None, "") else str(self.target)) is None:
-            raise ValueError(f"name the target, one of {listed(table.frame, 60)}")
+        if (classes := self._classes(table)) and self.transform:
+            raise ValueError("the target holds classes, to which transform does not apply")
         if plain := self._is_plain(table):
             if isinstance(table.frame.index, pd.DatetimeIndex):
                 raise ValueError("rows with dates are ordered; to ignore the dates, set time=none")
@@ -124,7 +165,7 @@ class Settings:
                     "it with time=..., or set ordered=true if the rows are even steps in time"
                 )
         return Plan(
-            target=find_column(table, wanted),
+            target=self._target_of(table),
             inputs=self.inputs,
             lags=self.lags,
             horizon=self.horizon,
@@ -134,6 +175,7 @@ class Settings:
             steps=as_steps([self.features, self.select]),
             transform=self.transform,
             screen=self.screen,
+            classes=classes,
         )
 
 

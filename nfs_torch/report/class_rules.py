@@ -35,6 +35,7 @@ def class_conclusions(base: RuleBase, probabilities: Tensor, deviations: Tensor)
         deviations: The standard deviation of each input.
     """
     names, inputs = ([variable.name for variable in part] for part in (base.outputs, base.inputs))
+    names = [name if name[:1].isalpha() else f"class {name}" for name in names]
     slopes = torch.stack([base.equations(k)[:, :-1] for k in range(len(names))], 1) * deviations
     words = []
     for chances, effects in zip(probabilities, slopes.nan_to_num(0.0), strict=True):

@@ -78,7 +78,8 @@ def simplify(
         table = model.tables(data)[0]
         predictor = model.models_.for_series(table)
         predictor.fitted_model()  # refuses one that has a model for each lead time
-        everything = Samples(why.x, torch.from_numpy(predictor.recipe.to_model(why.observed)))
+        targets = torch.from_numpy(predictor.recipe.to_model(why.observed))
+        everything = Samples(why.x, predictor.recipe.as_learnt(targets))
         masks = [(why.period == k) & everything.y.isfinite().all(1).numpy() for k in (0, 1)]
         if min(mask.sum() for mask in masks) < 3:
             raise ValueError("simplifying needs the record's training and validation periods")

@@ -96,6 +96,7 @@ class Jitter(Step):
         x: Any = train.x
         series = x.series[: int(x.ends.max()) + 1]
         used = series[x.ends]
+        used = used.where(used == used, used.nanmean(0))  # a plain table may have gaps
         varies = torch.arange(series.shape[1]) < features
         floor = torch.where(used.amin(0) < 0, -torch.inf, 0.0)
         draws = np.random.default_rng(0).normal(size=(self.copies, *series.shape))

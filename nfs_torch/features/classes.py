@@ -1,0 +1,71 @@
+"""Whether the target of a plain table holds classes, and which."""
+
+import numpy as np
+import pandas as pd
+
+from nfs_torch.checks import choose
+from nfs_torch.data.table import listed
+from nfs_torch.features.categories import MAX_CATEGORIES, mark_of
+
+TASKS = {"classification": True, "regression": False}
+MOST_CODES = 10
+"""The most whole numbers that count as classes unless the user says so."""
+
+
+def classes_of(column: pd.Series, task: str | None) -> list[str]:
+    """The names of a target's classes, or none if it is a quantity.
+
+    Unless ``task`` decides, text holds classes. So do whole numbers if there are just two of
+    them, or at most ten that count up from 0 or 1 without a gap.
+
+    Example:
+        >>> classes_of(pd.Series([2, 0, 1]), None), classes_of(pd.Series([3, 4, 5]), None)
+        (['0', '1', '2'], [])
+    """
+    if task is not None and not choose("task", task, TASKS):
+        return []
+    values = column.dropna().unique()
+    if column.dtype == "category":
+        names = sorted(map(str, values))
+    elif task is None and not _are_codes(np.sort(values)):
+        return []
+    else:
+        names = [f"{value:.15g}" for value in np.sort(values)]
+    if not 2 <= len(names) <= MAX_CATEGORIES:
+        hint = "; if it is a quantity, correct the cells that are not numbers" * (len(names) > 1)
+        raise ValueError(
+            f"classification needs 2 to {MAX_CATEGORIES} classes, but {column.name!r} has "
+            f"{len(names):,}" + hint * (column.dtype == "category")
+        )
+    return names
+
+
+def class_numbers(column: pd.Series, classes: list[str]) -> np.ndarray:
+    """The position of each row's class, or NaN for a gap and for a label that is none of them."""
+    marks = np.stack([mark_of(column, name) == 1 for name in classes], 1)
+    return np.where(marks.any(1), marks.argmax(1), np.nan)
+
+
+def task_notes(column: pd.Series, classes: list[str], task: str | None) -> list[str]:
+    """What was decided about a target that the user gave no ``task`` for."""
+    name, values = column.name, column.dropna().unique()
+    if task is not None or (not classes and (len(values) > 2 * MOST_CODES or (values % 1).any())):
+        return []
+    if column.dtype == "category":
+        return [f"{name!r} holds text, so its {len(classes)} labels are predicted as classes."]
+    rule = f"two whole numbers, or up to {MOST_CODES} that count from 0 or 1, are taken for classes"
+    if classes:
+        return [
+            f"{name!r} is predicted as the classes {listed(classes, MOST_CODES)}, since {rule}; "
+            "if it is a quantity, set task=regression."
+        ]
+    return [
+        f"{name!r} is predicted as a quantity, since only {rule}; if its values are labels, set "
+        "task=classification."
+    ]
+
+
+def _are_codes(values: np.ndarray) -> bool:
+    if not 2 <= len(values) <= MOST_CODES or (values % 1).any():
+        return False
+    return len(values) == 2 or (values[0] in (0, 1) and bool((np.diff(values) == 1).all()))
