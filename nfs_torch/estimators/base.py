@@ -123,13 +123,15 @@ class Estimator(BaseEstimator):
             train = whole.take(slice(count, None))
         front = context.front
         if front is not None:
-            front = front.with_roots(train.x) if self.roots else copy.deepcopy(front)
+            front = front.with_roots(train.x) if self._adds_roots() else copy.deepcopy(front)
         flat: Any = train.x if front is None else evaluate(front, train.x)
         targets = train.y if self._learns_all_effects() else None
         filled = flat
         if has_missing(flat):
             filled = flat.where(flat == flat, flat.nanmean(0).nan_to_num(0.0))
         scaling = Standardize.fit(filled, targets) if self.standardizes else None
+        if scaling is not None:
+            self._adjust_scaling(scaling, context, front)
         head = self._make_head(train.y)
         ranges = (
             torch.stack([filled.amin(0), filled.amax(0)], -1) if torch.is_tensor(flat) else None
@@ -164,7 +166,7 @@ class Estimator(BaseEstimator):
         head = [getattr(self, name, None) for name in ("head", "loss", "threshold")]
         return (
             type(self),
-            repr((self.roots, head)),
+            repr((self._adds_roots(), head)),
             self.takes_weights,
             self._skips_missing(),
             self._learns_front(),
@@ -216,6 +218,12 @@ class Estimator(BaseEstimator):
 
     def _make_head(self, y: Tensor) -> Head:
         raise NotImplementedError
+
+    def _adds_roots(self) -> bool:
+        return self.roots
+
+    def _adjust_scaling(self, scaling: Standardize, context: Context, front: Any) -> None:
+        """Change the fitted scaling in place, before any rows pass through it."""
 
     def _learns_front(self) -> bool:
         return False

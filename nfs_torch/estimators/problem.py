@@ -25,12 +25,14 @@ class Context(NamedTuple):
         leads: The lead time of each target.
         input_names: Gives the names of a front's outputs.
         output_names: The names of the targets.
+        rain: The columns of rain, if the target is a flow that is forecast from them.
     """
 
     front: Any = None
     leads: Sequence[int] = (1,)
     input_names: Callable[[Any], Sequence[str]] | None = None
     output_names: Sequence[str] | None = None
+    rain: Sequence[str] = ()
 
 
 class Trained(NamedTuple):

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.memberships.base import Membership
 
 M = TypeVar("M", bound=nn.Module)
@@ -49,6 +48,7 @@ def repeat(model: M, count: int) -> M:
     """A stack of copies of one layer. They share whatever is neither a set nor a parameter."""
     parts = (part for part in model.modules() if isinstance(part, Membership))
     own = {id(t) for t in (*model.parameters(), *(b for part in parts for b in part.buffers()))}
+    own |= _declared(model, "member_buffers")
     values = {
         name: tensor.detach().expand(count, *tensor.shape).clone()
         for name, tensor in _may_differ(model)
@@ -107,8 +107,13 @@ def _tensors(model: nn.Module) -> list[tuple[str, Tensor]]:
 
 
 def _may_differ(model: nn.Module) -> list[tuple[str, Tensor]]:
-    chosen = {id(part.index) for part in model.modules() if isinstance(part, Focus)}
+    chosen = _declared(model, "member_buffers") | _declared(model, "problem_buffers")
     return [(name, t) for name, t in _tensors(model) if t.is_floating_point() or id(t) in chosen]
+
+
+def _declared(model: nn.Module, kind: str) -> set[int]:
+    """The buffers that each member has for itself, or those that depend only on its data."""
+    return {id(getattr(part, name)) for part in model.modules() for name in getattr(part, kind, ())}
 
 
 def _rebuilt(template: M, size: int | None, values: dict[str, Tensor]) -> M:

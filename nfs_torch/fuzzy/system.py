@@ -99,6 +99,10 @@ class FuzzySystem(nn.Module):
 
         return self._apply_to_rows(strengths, x, self.antecedent.scratch + self.n_rules)
 
+    def count_rules(self) -> Any:
+        """How many rules are in use. Only a tree may leave some, the last ones, unused."""
+        return getattr(self.antecedent, "count_rules", lambda: self.n_rules)()
+
     def fired(self, x: Tensor) -> Tensor:
         """Whether any rule fires on each row, ``(*,)``. The other rows get the fallback."""
         scratch = self.antecedent.scratch + self.n_rules

@@ -44,6 +44,8 @@ class TSK(FuzzySystem):
         (torch.Size([5, 7, 2]), torch.Size([5, 4]))
     """
 
+    is_monotonic = False
+
     def __init__(
         self,
         in_features: int,
@@ -95,7 +97,20 @@ class TSK(FuzzySystem):
         return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
 
     def describe(self) -> Description:
-        equations = self.consequent.coefficients
+        return self._described(self.consequent.coefficients)
+
+    def design_factors(self, rows: Tensor) -> list[Tensor]:
+        """What multiplies the terms in least squares: here, the factors of the rules' strengths."""
+        return self.strength_factors(rows)
+
+    def of_rules(self, solved: Tensor) -> Tensor:
+        """From a row for each product of the :meth:`design_factors` to a row for each rule."""
+        return solved
+
+    def constrain_(self, inequalities: Tensor | None = None) -> None:
+        """Make the equations meet the layer's constraints, of which this one has none."""
+
+    def _described(self, equations: Tensor) -> Description:
         own = torch.arange(1, self.n_rules + 1, device=equations.device)
         conclusions = own.unsqueeze(-1).expand(-1, self.out_features)
         return Description(equations.unbind(1), conclusions, None, {"defuzzifier": "wtaver"})

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from nfs_torch.fuzzy import Grid, RuleTable, Scatter
+from nfs_torch.fuzzy import Grid, RuleTable, Scatter, Tree
 from nfs_torch.fuzzy.antecedents.focus import Focus, unwarped
 from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.model.heads import ClassHead, Head
-from nfs_torch.rules.labels import placed_labels, ranked_labels
+from nfs_torch.rules.labels import placed_labels, ranked_labels, span_labels
 from nfs_torch.rules.rule_base import Rule, RuleBase, Variable
 from nfs_torch.rules.terms import EQUATION, Term, sets_of, terms_of
 
@@ -72,7 +72,7 @@ def describe_exactly(parts: FittedModel, target: str, takes_classes: bool = Fals
             f"{target} cannot express the target's transform; use transform=null, or export to ONNX"
         )
     rules = getattr(parts.layer.antecedent, "inner", parts.layer.antecedent)
-    if type(rules) not in (Grid, RuleTable, Scatter):
+    if type(rules) not in (Grid, RuleTable, Scatter, Tree):
         raise ValueError(f"{target} cannot express {type(rules).__name__}; export to ONNX")
     base = describe(parts)
     if any(variable.warp for variable in base.inputs):
@@ -90,6 +90,8 @@ def _describe_layer(layer: Any) -> RuleBase:
     inputs, conditions, table = _if_parts(layer.antecedent)
     outputs, conclusions, settings = _then_parts(layer)
     weights, is_or = [1.0] * layer.n_rules, [False] * layer.n_rules
+    if (count := len(conditions)) < layer.n_rules:  # a tree that had no use for more
+        outputs = [replace(output, terms=output.terms[:count]) for output in outputs]
     if isinstance(table, RuleTable):
         weights = weights if table.rule_weights is None else table.rule_weights.tolist()
         is_or, settings["tconorm"] = table.is_or.tolist(), table.tconorm
@@ -111,7 +113,12 @@ def _if_parts(antecedent: Any) -> tuple[list[Variable], list[list[int]], Any]:
     chosen, warp, table = range(width), None, antecedent
     if isinstance(antecedent, Focus):
         chosen, warp, table = antecedent.chosen, antecedent.warp, antecedent.inner  # type: ignore[assignment]
-    if isinstance(table, RuleTable):
+    if isinstance(table, Tree):
+        spans, table = table.spans()[0], table.as_table()
+        flat = iter(terms_of(table.sets)[0])
+        groups = [_labelled(list(islice(flat, len(own))), span_labels(own)) for own in spans]
+        cells = table.rules
+    elif isinstance(table, RuleTable):
         flat = iter(terms_of(table.sets)[0])
         groups = [_ranked(list(islice(flat, count))) for count in table.n_sets]
         cells = table.rules

@@ -27,6 +27,7 @@ class Focus(Antecedent):
         warp: The rows :math:`x_0, k, g, s`, shape ``(4, len(chosen))``, or ``None`` for ``u = x``.
     """
 
+    problem_buffers = ("index",)
     index: Tensor
     warp: Tensor | None
 
@@ -51,10 +52,7 @@ class Focus(Antecedent):
 
     def pick(self, x: Tensor) -> Tensor:
         """The chosen inputs of ``(*, in_features, rows)``."""
-        if self.index.ndim == 1:
-            return x.index_select(-2, self.index)
-        index = self.index.unsqueeze(-1).expand(-1, -1, x.shape[-1])
-        return x.expand(len(index), -1, -1).gather(-2, index)
+        return picked(x, self.index)
 
     def view(self, x: Tensor) -> Tensor:
         """What the inner antecedent sees of ``(*, in_features, rows)``."""
@@ -71,6 +69,16 @@ class Focus(Antecedent):
 
     def spec(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("inner", "in_features", "chosen", "warp")}
+
+
+def picked(x: Tensor, index: Tensor) -> Tensor:
+    """Some inputs of ``(*, inputs, rows)``. With ``(models, count)``, each model gets its own."""
+    if index.ndim == 1:
+        return x.index_select(-2, index)
+    if x.ndim == 2:
+        return x.index_select(0, index.flatten()).unflatten(0, index.shape)
+    x = x.expand(*x.shape[:-3], len(index), -1, -1)
+    return x.gather(-2, index.unsqueeze(-1).expand(*x.shape[:-2], -1, x.shape[-1]))
 
 
 def warped(x: Tensor, warp: Tensor) -> Tensor:

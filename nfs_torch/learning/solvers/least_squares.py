@@ -14,7 +14,8 @@ from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.solvers.normal_equations import Factors, normal_equations, pairs, take_rows
+from nfs_torch.learning.solvers.normal_equations import Factors, NormalEquations, normal_equations, pairs, take_rows
+from nfs_torch.learning.solvers.monotonic import monotonic_solution
 from nfs_torch.learning.solvers.ridge import choose_ridge, exact_rows
 
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
@@ -120,6 +121,7 @@ class LinearFit:
         slopes: Whether to fit slopes, or the mean alone.
         scales: Weights for the rows, on top of any that the samples have.
         has_gaps: Whether an input may be NaN, which then counts as 0.
+        pick: Gives the inputs to fit on, if not all.
 
     Attributes:
         coefficients: The slopes and then the intercept in the data's units, ``(terms, outputs)``.
@@ -139,8 +141,9 @@ class LinearFit:
         slopes: bool = True,
         scales: Scales | None = None,
         has_gaps: bool = False,
+        pick: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
-        self._has_gaps = has_gaps
+        self._has_gaps, self._pick = has_gaps, pick
         self.train = rows = Rows.of(train, scales and scales[0])
         if not rows.y.shape[-1]:
             raise ValueError("least squares found no row with all of its targets")
@@ -165,7 +168,10 @@ class LinearFit:
         if self.held_out and ridge is None:
             few = self.held_out.sampled(free.shape[-1])
             held_out = [few.scaled(self.terms(few.x, free))], few.scaled(few.y - offset)
-        solution, self.ridge = self.solve(lambda at: [take_rows(terms, at)], y, ridge, held_out)
+        equations, self.ridge = self.equations(
+            lambda at: [take_rows(terms, at)], y, ridge, held_out
+        )
+        solution = equations.solve(self.ridge)
         self.coefficients = free.mT @ solution
         self.coefficients[..., -1, :] += offset[..., 0]
         self.residual = y - solution.mT @ terms
@@ -175,32 +181,33 @@ class LinearFit:
         return (basis[..., :-1] @ self._filled(x)[..., : self._width, :]).add_(basis[..., -1:])
 
     def _filled(self, x: Tensor) -> Tensor:
+        x = x if self._pick is None else self._pick(x)
         return x.nan_to_num(0.0) if self._has_gaps else x
 
     @cached_property
     def _by_risk(self) -> Tensor:
         return self._risk.argsort(descending=True, stable=True)
 
-    def solve(
+    def equations(
         self,
         design: Callable[[Tensor | slice], Factors],
         target: Tensor,
         ridge: Tensor | None,
         held_out: tuple[Factors, Tensor] | None,
-        last_pairs: Callable[[], Tensor] | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """The solution for any design on these rows, and the ridge, chosen if none is given."""
-        equations = normal_equations(design, target, self.train.count, last_pairs)
+        *options: Any,
+    ) -> tuple[NormalEquations, Tensor]:
+        """The equations of any design on these rows, and the ridge, chosen if none is given."""
+        equations = normal_equations(design, target, self.train.count, *options)
         if ridge is None:
             ridge = choose_ridge(equations, target, design, self._by_risk, held_out)
-        return equations.solve(ridge), ridge
+        return equations, ridge
 
 
 def count_unknowns(layer: TSK) -> int:
     """How many coefficients of a layer :class:`ConsequentFit` solves for, for each output."""
     rules: Any = layer.antecedent
     seen = rules.inner.in_features if _is_narrowed(layer) else 0
-    terms = seen + 1 + layer.out_features if seen else layer.order * layer.in_features + 1
+    terms = seen + 1 + layer.out_features if seen else layer.consequent.coefficients.shape[-1]
     return layer.n_rules * terms
 
 
@@ -248,6 +255,7 @@ class ConsequentFit:
             layer.order == 1,
             scales,
             layer.consequent.skips_missing,
+            getattr(layer.consequent, "pick", None),
         )
         self._basis, rows = linear.basis, linear.train
         if _is_narrowed(layer):
@@ -300,19 +308,33 @@ class ConsequentFit:
             few = linear.held_out.sampled(self.unknowns)
             terms = few.scaled(linear.terms(few.x, self._basis))
             residual = few.scaled(few.y - linear.terms(few.x, linear.coefficients.mT))
-            held_out = [*self.layer.strength_factors(few.x), terms], residual
-        solution, ridge = linear.solve(
-            self.design, linear.residual, ridge, held_out, self._term_pairs
-        )
-        self.write(solution)
+            held_out = [*self.layer.design_factors(few.x), terms], residual
+        equations, ridge = self.equations(ridge, held_out)
+        self.write(equations, ridge)
         return ridge
 
+    def equations(self, ridge: Tensor | None, held_out: Any = None) -> tuple[NormalEquations, Tensor]:
+        """The normal equations for the present sets, and the ridge, which is chosen if not given."""
+        options = self._term_pairs, not self.layer.is_monotonic
+        return self.linear.equations(self.design, self.linear.residual, ridge, held_out, *options)
+
     @torch.no_grad()
-    def write(self, solution: Tensor) -> None:
-        """Set the layer's coefficients from the rules' departures ``(*, unknowns, outputs)``."""
-        local = solution.unflatten(-2, (self.layer.n_rules, -1)).mT.flatten(-3, -2) @ self._basis
-        local = local.unflatten(-2, (self.layer.n_rules, -1))
-        self.layer.consequent.coefficients.copy_(local + self.linear.coefficients.mT.unsqueeze(-3))
+    def write(self, equations: NormalEquations, ridge: Tensor) -> Tensor:
+        """Set the layer's coefficients, and return the solution ``(*, unknowns, outputs)``."""
+        layer: Any = self.layer
+        linear = self.linear.coefficients
+        if layer.is_monotonic:
+            limits = layer.inequalities()
+            solution = monotonic_solution(layer, equations, ridge, self._basis, linear, limits)
+        else:
+            solution = equations.solve(ridge)
+        local = solution.unflatten(-2, (layer.n_rules, -1)).mT.flatten(-3, -2) @ self._basis
+        local = layer.of_rules(local.unflatten(-2, (layer.n_rules, -1)).flatten(-2))
+        local = local.unflatten(-1, (layer.out_features, -1))
+        layer.consequent.coefficients.copy_(local + linear.mT.unsqueeze(-3))
+        if layer.is_monotonic:
+            layer.constrain_(limits)
+        return solution
 
     def fitted(self, strengths: Factors, ridge: Tensor) -> Tensor:
         """The output ``(*, rows, outputs)`` that solving would give under other strengths.
@@ -331,5 +353,5 @@ class ConsequentFit:
 
     def design(self, rows: Tensor | slice) -> Factors:
         """The factors of the design matrix on some of the training rows."""
-        strengths = self.layer.strength_factors(take_rows(self.linear.train.x, rows))
+        strengths = self.layer.design_factors(take_rows(self.linear.train.x, rows))
         return [*strengths, take_rows(self._terms, rows)]

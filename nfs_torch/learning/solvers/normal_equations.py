@@ -64,6 +64,7 @@ def normal_equations(
     target: Tensor,
     count: int | Tensor | None = None,
     last_pairs: Callable[[], Tensor] | None = None,
+    may_be_dual: bool = True,
 ) -> NormalEquations:
     """Sum the equations over all rows, of which each process of a distributed fit takes a share.
 
@@ -72,6 +73,7 @@ def normal_equations(
         target: Shape ``(*, outputs, rows)``.
         count: How many of the rows are real, if the others are padded with zeros.
         last_pairs: Gives the :func:`pairs` of the last factor on all rows, if those are kept.
+        may_be_dual: Whether to take the dual form if there are fewer rows than columns.
     """
     rows, ranks = target.shape[-1], RANKS.get()
     count = rows if count is None else count
@@ -87,7 +89,7 @@ def normal_equations(
             f"least squares for {columns:,} coefficients on {rows:,} rows is above the limit of "
             f"{MAX_UNKNOWNS:,} unknowns; use fewer rules, order=0 or the gradient learner"
         )
-    if rows < columns:
+    if rows < columns and may_be_dual:
         factors = factors if first == slice(0, rows) else design(slice(None))
         gram = reduce(torch.mul, (factor.mT @ factor for factor in factors))
         return NormalEquations(gram, target.mT, count, factors)
@@ -116,7 +118,7 @@ def normal_equations(
             products, right = products.add_(more[0]), right.add_(more[1])
     products, right = ranks.sum(products), ranks.sum(right)
     if not plain:
-        where = _gram_index(sizes, target.device)
+        where = gram_index(sizes, target.device)
         if products.ndim > 1:  # three times as fast on a stack
             products = products.gather(-1, where.long().expand(*products.shape[:-1], -1))
         else:
@@ -170,7 +172,7 @@ def _triangle(size: int, device: torch.device) -> tuple[Tensor, ...]:
 
 
 @lru_cache(maxsize=2)
-def _gram_index(sizes: tuple[int, ...], device: torch.device) -> Tensor:
+def gram_index(sizes: tuple[int, ...], device: torch.device) -> Tensor:
     """Where each entry of the flattened Gram matrix lies among the distinct products."""
     index = torch.zeros(1, 1, dtype=torch.int32, device=device)
     for size in sizes:

@@ -10,7 +10,7 @@ from torch.func import functional_call
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.numerics import rows_per_chunk
 from nfs_torch.learning.solvers.least_squares import ConsequentFit
-from nfs_torch.learning.solvers.normal_equations import normal_equations, project
+from nfs_torch.learning.solvers.normal_equations import project
 from nfs_torch.learning.solvers.objectives import flattened
 
 
@@ -44,10 +44,12 @@ class ProjectedError:
 
     def cost(self) -> Tensor:
         target = self.fit.linear.residual
-        self.equations = equations = normal_equations(self.fit.design, target, self.rows.count)
-        solution = equations.solve(self.ridge)
-        self.fit.write(solution)
+        self.equations = equations = self.fit.equations(self.ridge)[0]
+        solution = self.fit.write(equations, self.ridge)
         right = equations.right if equations.dual is None else project(equations.dual, target)
+        if self.fit.layer.is_monotonic:  # whose solution does not meet the normal equations
+            shrinkage = (self.ridge * self.rows.count)[..., None, None]
+            right = 2 * right - equations.gram @ solution - shrinkage * solution
         return (self._total - (right * solution).sum((-2, -1))) / self.count
 
     def linearize(self) -> tuple[Tensor, Tensor]:

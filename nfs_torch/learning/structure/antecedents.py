@@ -189,10 +189,13 @@ class View(NamedTuple):
         return rules if is_whole else Focus(rules, *self)
 
 
-def forward_selection(x: Tensor, y: Tensor, count: int) -> list[int]:
+def forward_selection(x: Tensor, y: Tensor, count: int, weight: Tensor | None = None) -> list[int]:
     """The inputs that, added one by one, most reduce a linear model's squared error."""
     mean, deviation = moments(x)
     x, y = (x - mean).div_(deviation), (y - y.nanmean(0)).nan_to_num(0.0)
+    if weight is not None:
+        x, y = ((part - weight @ part / weight.sum()) * weight.sqrt()[:, None] for part in (x, y))
+        x = x / moments(x)[1]
     left, moment = x.square().sum(0), x.mT @ y  # of each input once the chosen are projected out
     directions = x.new_zeros(0, x.shape[1])
     chosen: list[int] = []

@@ -1,0 +1,137 @@
+"""From an estimator's settings and problem to a grown :class:`~nfs_torch.fuzzy.TreeTSK`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nfs_torch.checks import require_counts
+from nfs_torch.data.table import listed, normalize_name, split_unit
+from nfs_torch.estimators.problem import Problem
+from nfs_torch.features.samples import Samples
+from nfs_torch.fuzzy import TSK, TreeTSK
+from nfs_torch.learning.draws import uniform
+from nfs_torch.learning.solvers.least_squares import ConsequentFit, Rows
+from nfs_torch.learning.structure.antecedents import forward_selection
+from nfs_torch.learning.structure.clustering import sample_rows
+from nfs_torch.learning.structure.curves import curved_selection
+from nfs_torch.learning.structure.tree import grow_
+
+_OF_A_COLUMN = re.compile(r"(?:sqrt\()?(.+)\((?:t([-+]\d+)?|store [^()]*)\)\)?")
+_MOST_ROWS = 10_000  # on which a tree is grown
+_PER_LAG = 0.7  # how much less a split counts for each step, up to three, that its input is older
+# Floods decide the skill of a forecast, so they count for more in these choices than in the fit.
+_POWER_FOR_TERMS, _POWER_FOR_SPLITS = 0.5, 0.75
+_LINEAR_RIDGE = 1e-5
+
+
+def positions_of(key: Any, names: Sequence[str], setting: str) -> list[int]:
+    """The inputs that a user means by a position, an input's name, or the name of a column.
+
+    Example:
+        >>> positions_of("rain", ["rain(t)", "rain(t-1)", "flow(t)"], "monotonic")
+        [0, 1]
+    """
+    if isinstance(key, Integral) and not isinstance(key, bool):
+        if not 0 <= int(key) < len(names):
+            raise ValueError(f"{setting} names input {key}; the positions are 0 to {len(names) - 1}")
+        return [int(key)]
+    columns = [found[1] if (found := _OF_A_COLUMN.fullmatch(name)) else name for name in names]
+    labelled = [name.partition("=")[0] for name in columns]
+    for spell in (str, lambda name: normalize_name(split_unit(str(name))[0])):
+        for options in (names if spell is str else (), columns, labelled):
+            if found_at := [k for k, name in enumerate(options) if spell(name) == spell(key)]:
+                return found_at
+    raise ValueError(f"{setting} names {key!r}, which is none of the inputs {listed(names, 30)}")
+
+
+def directions_of(monotonic: Any, names: Sequence[str], rain: Sequence[str]) -> list[int]:
+    """For each input, 1 if the output must not fall as it rises, -1 if it must not rise, or 0.
+
+    Args:
+        monotonic: The estimator's setting.
+        names: The inputs' names.
+        rain: The columns whose values from the issue time on must never lower the forecast.
+    """
+    if monotonic is None:
+        return [0] * len(names)
+    if not isinstance(monotonic, Mapping) and not (isinstance(monotonic, str) and monotonic == "auto"):
+        raise ValueError(
+            f"monotonic must map inputs to 1 or -1, as in {{'age': 1}}, got {monotonic!r}"
+        )
+    parts = map(_OF_A_COLUMN.fullmatch, names)
+    signs = [int(bool(part and part[1] in rain and int(part[2] or 0) >= 0)) for part in parts]
+    for key, sign in monotonic.items() if isinstance(monotonic, Mapping) else ():
+        if sign not in (-1, 0, 1):
+            raise ValueError(f"monotonic takes 1, -1 or 0 for an input, got {sign!r} for {key!r}")
+        for position in positions_of(key, names, "monotonic"):
+            signs[position] = int(sign)
+    return signs
+
+
+def chosen_terms(problem: Problem, most: int, is_weighted: bool) -> list[int]:
+    """The inputs of the equations, at most so many."""
+    require_counts(max_terms=most)
+
+    def choose() -> list[int]:
+        x, y = rows = problem.rows(problem.train)
+        if x.shape[1] <= most:
+            return list(range(x.shape[1]))
+        if not problem.is_series:
+            return sorted(curved_selection(x, y, most))
+        layer = TSK(x.shape[1], y.shape[1], 1).to(x)
+        weight = _weights(layer, rows, _POWER_FOR_TERMS * is_weighted)
+        return sorted(forward_selection(x, y, most, weight[0]))
+
+    return problem.cached(("terms", most, is_weighted), choose)
+
+
+def preference_of(problem: Problem, allowed: Sequence[int], count: int) -> Tensor:
+    """A factor on the gain of a split on each input. Recent values make the plainer conditions."""
+    preference = torch.zeros(count, dtype=torch.float64)
+    preference[list(allowed)] = 1
+    if lags := getattr(problem.front, "lags", None):
+        preference[: len(lags)] *= _PER_LAG ** torch.tensor([min(lag, 3) for _, lag in lags])
+    return preference
+
+
+def grow_tree_(layer: TreeTSK, problem: Problem, is_weighted: bool, seeds: Tensor | None) -> None:
+    """Grow a layer's tree, or those of a stack, on the training rows.
+
+    Args:
+        layer: The layer, or a stack.
+        problem: Its problem.
+        is_weighted: Whether rows count less where errors are larger.
+        seeds: For the members of an ensemble. Each then weights the rows and inputs at random.
+    """
+    rows = problem.rows(problem.train)
+    rows = Samples(rows.x, problem.head.stand_in(rows.y), rows.weight)
+    weight = _weights(layer, rows, _POWER_FOR_SPLITS * is_weighted).mT
+    x = problem.train.complete().x if problem.has_gaps else rows.x
+    table = torch.cat([weight.masked_fill(rows.y[..., :1].isnan(), torch.nan), rows.y, x], -1)  # type: ignore[list-item]
+    table = sample_rows(table, _MOST_ROWS).mT
+    table = table.reshape(-1, *table.shape[-2:])
+    weight, y, x = table.split([1, layer.out_features, layer.in_features], 1)
+    weight, preference = weight.nan_to_num(0.0), layer.preference.view(-1, layer.in_features)
+    jitter = x.new_zeros(len(x), 1, 3)
+    if seeds is not None:
+        seeds = seeds.view(-1)
+        weight = weight * -uniform(seeds, 2, x.shape[-1]).log().unsqueeze(1)
+        preference = preference * uniform(seeds, 3, layer.in_features)
+        jitter = uniform(seeds, 4, 3).unsqueeze(1) - 0.5
+    x, y = (part.expand(len(weight), -1, -1) for part in (x, y.nan_to_num(0.0)))
+    grow_(layer, x, y, weight, preference.expand(len(weight), -1), jitter)
+
+
+def _weights(layer: TSK, rows: Samples, power: float) -> Tensor:
+    """The rows' own weights times a power of the inverse of their error variance, ``(1, rows)``."""
+    plain = Rows.of(rows, None)
+    weight = torch.ones_like(plain.y[..., :1, :]) * plain.roots() ** 2
+    if power:
+        fit = ConsequentFit(layer, rows, None, weight.new_full((), _LINEAR_RIDGE))
+        inverse = fit.variance_scales()[0] ** (2 * power)
+        weight = weight * inverse / plain.mean(inverse)
+    return weight
