@@ -20,6 +20,7 @@ LIMITS = {
     "layers": 32,
     "kernel": 100,
     "size": 100_000,
+    "ensemble": 1_000,
     "seeds": 1_000,
     "jobs": 10_000,
 }

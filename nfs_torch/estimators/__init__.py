@@ -8,16 +8,12 @@ from nfs_torch.estimators.classical import (
     LinearRegressor,
     SVRRegressor,
 )
-from nfs_torch.estimators.fuzzy import (
-    ANFISClassifier,
-    ANFISRegressor,
-    TSKClassifier,
-    TSKRegressor,
-)
+from nfs_torch.estimators.fuzzy import ANFISClassifier, ANFISRegressor
 from nfs_torch.estimators.mamdani import MamdaniClassifier, MamdaniRegressor
 from nfs_torch.estimators.network import NetworkClassifier, NetworkRegressor
 from nfs_torch.estimators.outside import ModuleRegressor, ScikitModel
 from nfs_torch.estimators.series import ARIMA, Persistence, SeasonalMean
+from nfs_torch.estimators.tsk import TSKClassifier, TSKRegressor
 
 __all__ = [
     "ARIMA",

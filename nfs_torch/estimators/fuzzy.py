@@ -1,4 +1,4 @@
-"""What all fuzzy estimators share, and the TSK and ANFIS regressors and classifiers."""
+"""What all fuzzy estimators share, and the ANFIS regressor and classifier."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -14,12 +14,10 @@ from nfs_torch.estimators.classifier import Classifier, enough_sets
 from nfs_torch.estimators.problem import Problem
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
 from nfs_torch.fuzzy import ANFIS, TSK, Antecedent
-from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
 from nfs_torch.learning import Learner, grid_rules
 from nfs_torch.learning.draws import uniform
-from nfs_torch.learning.rule_tuning import rule_table
-from nfs_torch.learning.structure.antecedents import View, place_rules_, unplaced_rules
+from nfs_torch.learning.structure.antecedents import View
 
 
 @settings
@@ -89,13 +87,16 @@ class FuzzyEstimator(TrainedEstimator):
 
     def _view(self, problem: Problem, automatic: int) -> View:
         """The inputs of the IF parts, of which ``max_inputs="auto"`` allows that many."""
+        return self._selected_view(problem, automatic, self.warp)
+
+    def _selected_view(self, problem: Problem, automatic: int, warp: bool) -> View:
         most: Any = automatic if self.max_inputs == "auto" else self.max_inputs
 
         def fit() -> View:
             x, y = problem.rows(problem.train)
-            return View.fit(x, y, most, self.warp, curved=not problem.is_series)
+            return View.fit(x, y, most, warp, curved=not problem.is_series)
 
-        return problem.cached((View, repr(most), self.warp), fit)
+        return problem.cached((View, repr(most), warp), fit)
 
     def _fallback(self) -> Any:
         """The layer's ``fallback``, on the scale of the standardised targets."""
@@ -105,34 +106,6 @@ class FuzzyEstimator(TrainedEstimator):
     def _of_chosen(self, name: str, view: View) -> list:
         values = per_input(getattr(self, name), view.inputs, name)
         return [values[i] for i in view.chosen]
-
-
-@settings
-class _TSK(FuzzyEstimator):
-    n_rules: int = field(default=8, kw_only=False)
-    order: int = 1
-    init: str = "kmeans"
-    radius: float = 0.5
-    warp: bool = True
-    roots: bool = True
-
-    _auto_inputs = (32, 12)
-
-    def _rules(self, problem: Problem, x: Tensor, view: View) -> Antecedent:
-        shapes = self._of_chosen("membership", view)
-        return unplaced_rules(x, self.n_rules, shapes, self.tnorm, self.init, self.radius)
-
-    def _draw(self, core: Any, problem: Problem, seeds: Tensor) -> None:
-        super()._draw(core, problem, seeds)
-        x, y = problem.rows(problem.train)
-        if y.ndim == 3:
-            x = x.masked_fill(y.isnan().any(-1, keepdim=True), torch.nan)
-        if isinstance(core.antecedent, Focus):
-            x = core.antecedent.view(x.mT).mT
-        place_rules_(rule_table(core), x, self.init, seeds)
-
-    def _layer(self, x: Tensor, y: Tensor, **parts: Any) -> nn.Module:
-        return TSK(x.shape[1], y.shape[1], order=self.order, **parts)
 
 
 @settings
@@ -162,27 +135,6 @@ class _ANFIS(GridEstimator):
 
 
 @settings
-class TSKRegressor(WithHead, _TSK):
-    """A TSK system with one rule for each cluster of the data.
-
-    See :class:`FuzzyEstimator` and :class:`WithHead` for the other settings.
-
-    Attributes:
-        n_rules: The number of rules, or the most for subtractive clustering.
-        order: 1 for linear equations, 0 for constants.
-        init: ``"kmeans"``, ``"fcm"`` or ``"subtractive"``.
-        radius: For subtractive clustering, a cluster's reach as a share of each input's range.
-        roots: In a forecaster, whether the square roots of skewed inputs are inputs too.
-
-    Example:
-        >>> from sklearn.datasets import load_diabetes
-        >>> X, y = load_diabetes(return_X_y=True, scaled=False)
-        >>> TSKRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.45
-        True
-    """
-
-
-@settings
 class ANFISRegressor(WithHead, _ANFIS):
     """A TSK system on a grid of rules (Jang, 1993).
 
@@ -194,11 +146,6 @@ class ANFISRegressor(WithHead, _ANFIS):
             support best. ``None`` asks for the full grid.
         order: 1 for linear equations, 0 for constants.
     """
-
-
-@settings
-class TSKClassifier(Classifier, _TSK):
-    """:class:`TSKRegressor`'s system, whose equations give the log-odds of each class."""
 
 
 @settings

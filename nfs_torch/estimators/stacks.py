@@ -175,6 +175,19 @@ def sort_into_stacks(fits: Sequence[Fit]) -> tuple[list[Stack], dict[int, Except
     return stacks, errors
 
 
+def train_all(fits: Sequence[Fit]) -> list[Trained]:
+    """Train the parts of one model, in stacks where they can be, or raise the first one's error."""
+    stacks, errors = sort_into_stacks(fits)
+    outcomes: dict[int, Any] = dict(errors)
+    for stack in stacks:
+        stack.train()
+        outcomes.update(zip(stack.positions, stack.members(), strict=True))
+    for position in range(len(fits)):
+        if isinstance(outcomes[position], Exception):
+            raise outcomes[position]
+    return [outcomes[position] for position in range(len(fits))]
+
+
 def _stacks_of_one_setting(
     members: dict[int, Fit], errors: dict[int, Exception]
 ) -> Iterator[Stack]:

@@ -37,7 +37,9 @@ def positions_of(key: Any, names: Sequence[str], setting: str) -> list[int]:
     """
     if isinstance(key, Integral) and not isinstance(key, bool):
         if not 0 <= int(key) < len(names):
-            raise ValueError(f"{setting} names input {key}; the positions are 0 to {len(names) - 1}")
+            raise ValueError(
+                f"{setting} names input {key}; the positions are 0 to {len(names) - 1}"
+            )
         return [int(key)]
     columns = [found[1] if (found := _OF_A_COLUMN.fullmatch(name)) else name for name in names]
     labelled = [name.partition("=")[0] for name in columns]
@@ -58,7 +60,9 @@ def directions_of(monotonic: Any, names: Sequence[str], rain: Sequence[str]) -> 
     """
     if monotonic is None:
         return [0] * len(names)
-    if not isinstance(monotonic, Mapping) and not (isinstance(monotonic, str) and monotonic == "auto"):
+    if not isinstance(monotonic, Mapping) and not (
+        isinstance(monotonic, str) and monotonic == "auto"
+    ):
         raise ValueError(
             f"monotonic must map inputs to 1 or -1, as in {{'age': 1}}, got {monotonic!r}"
         )

@@ -120,7 +120,7 @@ class TreeTSK(TSK):
         return torch.cat([table[..., : self.n_signed], table[..., -1:]], -1)
 
     def inequalities(self) -> Tensor:
-        """The rows :math:`a` for which points 1 and 3 say :math:`a \\cdot u \\ge 0`.
+        r"""The rows :math:`a` for which points 1 and 3 say :math:`a \cdot u \ge 0`.
 
         Here :math:`u` holds the :meth:`signed_part` of each rule's equation in turn.
         """

@@ -30,16 +30,16 @@ def attribute(
     head = model.head
     scale, shift = (1.0, 0.0) if head is None else (head.scale[output], head.mean[output])
     # NumPy asks for huge pages, without which first touching the result takes most of the time.
-    parts = torch.from_numpy(np.empty((layer.n_rules + 1, len(x))))
+    parts = torch.from_numpy(np.empty((len(base.rules) + 1, len(x))))
     prediction, fired = x.new_empty(len(x)), torch.ones(len(x), dtype=torch.bool)
     is_average = _is_weighted_average(model, base)
     size = rows_per_chunk(x, 4 * max(layer.n_rules, x.shape[1]))
     for start in range(0, len(x), size):
         rows = slice(start, start + size)
         seen = model.scaled(x[rows]).mT.contiguous()
-        shares, part = _shares(layer, seen).to(x), parts[:-1, rows]
+        shares, part = _shares(layer, seen)[: len(base.rules)].to(x), parts[:-1, rows]
         known = seen.nan_to_num(0.0) if layer.antecedent.skips_missing else seen
-        own = layer.rule_outputs(known.mT.to(x))[..., column].mT.mul(scale).add_(shift)
+        own = layer.rule_outputs(known.mT.to(x))[:, : len(shares), column].mT.mul(scale).add_(shift)
         if layer.antecedent.may_be_silent:
             fired[rows] = layer.antecedent.fired(seen)[0]
         if is_average:

@@ -284,7 +284,8 @@ class Explanation:
     @cached_property
     def _shares(self) -> Tensor:
         with torch.no_grad(), skipping_missing(self.parts.layer, has_missing(self.x)):
-            return self.parts.layer.firing_strengths(self.parts.scaled(self.x)).to(self.x)
+            shares = self.parts.layer.firing_strengths(self.parts.scaled(self.x))
+        return shares[:, : len(self.base.rules)].to(self.x)
 
     @cached_property
     def _attribution(self) -> Attribution:

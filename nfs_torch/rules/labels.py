@@ -31,6 +31,17 @@ def ranked_labels(centers: Sequence[float]) -> list[str]:
     return [scale[order.index(k)] for k in range(count)]
 
 
+def span_labels(spans: Sequence[tuple[int, int]]) -> list[str]:
+    """Labels for a tree's sets on one input, each of which covers a first to a last stretch.
+
+    Example:
+        >>> span_labels([(0, 0), (1, 1), (1, 2), (2, 2)])
+        ['low', 'medium', 'medium to high', 'high']
+    """
+    words = _SCALES[1 + max((last for _, last in spans), default=0)]
+    return [words[a] if a == b else f"{words[a]} to {words[b]}" for a, b in spans]
+
+
 def placed_labels(scores: Sequence[float]) -> list[str]:
     """Labels for the sets of scattered rules, from their centers in standard deviations.
 

@@ -61,7 +61,7 @@ class Ramps(Membership):
 
 @register
 class Tree(Antecedent):
-    r"""The leaves of a tree in which a ramp :math:`s` splits a rule into :math:`1 - s` and :math:`s`.
+    r"""The leaves of a tree in which each ramp :math:`s` splits a rule in two.
 
     A condition confines one input between two ramps, so it is the trapezoid :math:`s_a - s_b`. A
     rule's strength is the product of its conditions, and the strengths sum to 1. A new tree has one

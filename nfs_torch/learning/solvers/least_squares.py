@@ -14,8 +14,14 @@ from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.solvers.normal_equations import Factors, NormalEquations, normal_equations, pairs, take_rows
 from nfs_torch.learning.solvers.monotonic import monotonic_solution
+from nfs_torch.learning.solvers.normal_equations import (
+    Factors,
+    NormalEquations,
+    normal_equations,
+    pairs,
+    take_rows,
+)
 from nfs_torch.learning.solvers.ridge import choose_ridge, exact_rows
 
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
@@ -150,7 +156,7 @@ class LinearFit:
         self.held_out = Rows.of(validation, scales and scales[1]) if validation else None
         if self.held_out and not self.held_out.y.shape[-1]:
             self.held_out = None
-        self._width = rows.x.shape[-2] if slopes else 0
+        self._width = None if slopes else 0
         mean, deviation = (
             rows.moments(self._filled(rows.x)) if slopes else (rows.y[..., :0, 0],) * 2
         )
@@ -313,8 +319,10 @@ class ConsequentFit:
         self.write(equations, ridge)
         return ridge
 
-    def equations(self, ridge: Tensor | None, held_out: Any = None) -> tuple[NormalEquations, Tensor]:
-        """The normal equations for the present sets, and the ridge, which is chosen if not given."""
+    def equations(
+        self, ridge: Tensor | None, held_out: Any = None
+    ) -> tuple[NormalEquations, Tensor]:
+        """The normal equations for the present sets, and the ridge, chosen if not given."""
         options = self._term_pairs, not self.layer.is_monotonic
         return self.linear.equations(self.design, self.linear.residual, ridge, held_out, *options)
 

@@ -51,7 +51,9 @@ class Splits:
         stretch = torch.arange(KNOTS - 1, device=x.device)
         shares = widths.mT * ((first.unsqueeze(-1) <= stretch) & (stretch < last.unsqueeze(-1)))
         self.shares = shares = shares / shares.sum(-1, keepdim=True).clamp_min(1e-12)
-        self.of_squares = torch.cat([2 * shares * (shares.cumsum(-1) - shares), shares.square()], -1)
+        self.of_squares = torch.cat(
+            [2 * shares * (shares.cumsum(-1) - shares), shares.square()], -1
+        )
         self.usual = (shares @ usual).squeeze(-1)
         begins_inside = self.ends[..., :1] < self.ends[..., 1].unsqueeze(-2)
         is_same = torch.eye(RAMPS, dtype=torch.bool, device=x.device)

@@ -196,7 +196,7 @@ class _Growth:
         return (self.low > 0) | (self.high < _OPEN)
 
     def _is_allowed(self) -> Tensor:
-        """Whether a split keeps the ramps apart, and the conditions and sets within their limits."""
+        """Whether a split keeps the ramps apart, and conditions and sets within their limits."""
         low, high, is_named = self.low.unsqueeze(-1), self.high.unsqueeze(-1), self._is_named()
         ramps = torch.arange(1, _OPEN, device=low.device)
         has_room = is_named.sum(-1, keepdim=True) < self.layer.antecedent.max_conditions
