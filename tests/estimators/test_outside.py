@@ -182,7 +182,7 @@ def test_a_classifier_forecasts_the_chance_of_a_flood(record):
 def test_a_classifier_of_zeros_and_ones_gives_the_chance_of_a_one(record):
     table = record.frame[["Prec"]].reset_index(drop=True).assign(wet=lambda t: 1 * (t["Prec"] > 2))
     forecasts = Forecaster(LogisticRegression(), "wet").fit(table).predict(table)
-    assert (forecasts["flood_probability"].round() == table["wet"]).mean() > 0.98
+    assert (forecasts["p(1)"].round() == table["wet"]).mean() > 0.98
 
 
 def test_a_classifier_without_probabilities_is_calibrated(record):

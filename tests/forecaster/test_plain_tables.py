@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
-from nfs_torch import Forecaster, LinearRegressor
+from nfs_torch import Forecaster, LinearRegressor, TSKRegressor
 from nfs_torch.cli import main
 from nfs_torch.evaluation.backtest import backtest
 
@@ -31,11 +32,20 @@ def test_a_sorted_table_is_shuffled_and_its_text_is_categories(plots):
 def test_new_rows_need_no_target_and_an_unknown_label_is_flagged(plots):
     forecaster = linear().fit(plots)
     new = forecaster.predict(pd.DataFrame({"slope": 0.5, "soil": ["sand", "peat", None, "clay"]}))
-    assert new["time"].tolist() == [0, 1, 3]
-    assert new["simulated"].iloc[[0, 2]].tolist() == pytest.approx([10, 1], abs=1e-3)
-    assert new["flag"].tolist() == ["", "outside training range", ""]
+    assert new["time"].tolist() == [0, 1, 2, 3]
+    assert new["simulated"].iloc[[0, 3]].tolist() == pytest.approx([10, 1], abs=1e-3)
+    assert new["flag"].tolist() == ["", "outside training range", "input missing", ""]
     numbered = forecaster.predict(pd.DataFrame({"slope": [0.5, 0.25], "soil": 7}))
     assert numbered["simulated"].tolist() == pytest.approx([6, 5.5], abs=1e-3)
+
+
+@pytest.mark.parametrize("model", [TSKRegressor(3, max_epochs=3), Ridge()], ids=repr)
+def test_rows_with_gaps_are_learnt_from_and_predicted(plots, model):
+    plots.loc[::3, "slope"], plots.loc[0, "soil"] = np.nan, None
+    forecasts, scores = Forecaster(model, "loss").fit(plots).evaluate(plots)
+    assert forecasts["time"].tolist() == list(range(1, 120))  # the first row has no input at all
+    assert ((forecasts["flag"] == "input missing") == (forecasts["time"] % 3 == 0)).all()
+    assert (scores["nse"] > 0.95).all()
 
 
 def test_a_column_of_names_is_left_out(plots):
@@ -66,7 +76,7 @@ def test_a_backtest_tests_each_row_once(plots):
         ({"features": "wavelet"}, "ordered=true"),
         ({"features": "calendar"}, "time column"),
         ({"scheme": "rolling"}, "order of time"),
-        ({"target": "soil"}, "must hold numbers"),
+        ({"target": "soil", "task": "regression"}, "must hold numbers"),
     ],
 )
 def test_what_a_plain_table_cannot_do_is_refused(plots, settings, message):
