@@ -6,13 +6,13 @@ from typing import Any
 
 from sklearn import clone
 
-from nfs_torch.estimators import classical, fuzzy, mamdani, network
+from nfs_torch.estimators import classical, fuzzy, mamdani, network, tsk
 from nfs_torch.estimators.classifier import Classifier
 from nfs_torch.estimators.outside import ScikitClassifier, ScikitModel
 from nfs_torch.fingerprint import fingerprint
 
 _CLASSIFIERS: dict[type, Any] = {
-    fuzzy.TSKRegressor: fuzzy.TSKClassifier,
+    tsk.TSKRegressor: tsk.TSKClassifier,
     fuzzy.ANFISRegressor: fuzzy.ANFISClassifier,
     mamdani.MamdaniRegressor: mamdani.MamdaniClassifier,
     classical.LinearRegressor: classical.LinearClassifier,
