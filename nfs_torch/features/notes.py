@@ -59,7 +59,7 @@ def missing_input_notes(recipe: Recipe, table: Table, period: np.ndarray) -> lis
 
 def dropped_sample_notes(recipe: Recipe, tables: Sequence[Table]) -> list[str]:
     """Notes on the samples that gaps and the steps' need for history cost."""
-    lead, possible, kept = recipe.leads[0], 0, 0
+    lead, possible, kept = recipe.ahead or recipe.leads[0], 0, 0
     for table in tables:
         possible += max(0, len(table.frame) - recipe.longest_lag - lead)
         has_target = ~np.isnan(shifted(recipe.observed(table), lead))
