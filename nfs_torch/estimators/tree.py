@@ -12,9 +12,9 @@ from nfs_torch.checks import require_counts
 from nfs_torch.data.table import listed, normalize_name, split_unit
 from nfs_torch.estimators.problem import Problem
 from nfs_torch.features.samples import Samples
-from nfs_torch.fuzzy import TSK, TreeTSK
+from nfs_torch.fuzzy import TreeTSK
 from nfs_torch.learning.draws import uniform
-from nfs_torch.learning.solvers.least_squares import ConsequentFit, Rows
+from nfs_torch.learning.solvers.least_squares import Rows, variance_scales
 from nfs_torch.learning.structure.antecedents import forward_selection
 from nfs_torch.learning.structure.clustering import sample_rows
 from nfs_torch.learning.structure.curves import curved_selection
@@ -22,10 +22,9 @@ from nfs_torch.learning.structure.tree import grow_
 
 _OF_A_COLUMN = re.compile(r"(?:sqrt\()?(.+)\((?:t([-+]\d+)?|store [^()]*)\)\)?")
 _MOST_ROWS = 10_000  # on which a tree is grown
-_PER_LAG = 0.7  # how much less a split counts for each step, up to three, that its input is older
-# Floods decide the skill of a forecast, so they count for more in these choices than in the fit.
-_POWER_FOR_TERMS, _POWER_FOR_SPLITS = 0.5, 0.75
-_LINEAR_RIDGE = 1e-5
+_PER_LAG = 0.55  # how much less a split counts for each step, up to three, that its input is older
+# Floods decide the skill of a forecast, so they count for more in this choice than in the fit.
+_POWER_FOR_TERMS = 0.4
 
 
 def positions_of(key: Any, names: Sequence[str], setting: str) -> list[int]:
@@ -86,8 +85,7 @@ def chosen_terms(problem: Problem, most: int, is_weighted: bool) -> list[int]:
             return list(range(x.shape[1]))
         if not problem.is_series:
             return sorted(curved_selection(x, y, most))
-        layer = TSK(x.shape[1], y.shape[1], 1).to(x)
-        weight = _weights(layer, rows, _POWER_FOR_TERMS * is_weighted)
+        weight = _weights(rows, _POWER_FOR_TERMS * is_weighted)
         return sorted(forward_selection(x, y, most, weight[0]))
 
     return problem.cached(("terms", most, is_weighted), choose)
@@ -113,7 +111,7 @@ def grow_tree_(layer: TreeTSK, problem: Problem, is_weighted: bool, seeds: Tenso
     """
     rows = problem.rows(problem.train)
     rows = Samples(rows.x, problem.head.stand_in(rows.y), rows.weight)
-    weight = _weights(layer, rows, _POWER_FOR_SPLITS * is_weighted).mT
+    weight = _weights(rows, float(is_weighted)).mT
     x = problem.train.complete().x if problem.has_gaps else rows.x
     table = torch.cat([weight.masked_fill(rows.y[..., :1].isnan(), torch.nan), rows.y, x], -1)  # type: ignore[list-item]
     table = sample_rows(table, _MOST_ROWS).mT
@@ -130,12 +128,11 @@ def grow_tree_(layer: TreeTSK, problem: Problem, is_weighted: bool, seeds: Tenso
     grow_(layer, x, y, weight, preference.expand(len(weight), -1), jitter)
 
 
-def _weights(layer: TSK, rows: Samples, power: float) -> Tensor:
+def _weights(rows: Samples, power: float) -> Tensor:
     """The rows' own weights times a power of the inverse of their error variance, ``(1, rows)``."""
     plain = Rows.of(rows, None)
     weight = torch.ones_like(plain.y[..., :1, :]) * plain.roots() ** 2
     if power:
-        fit = ConsequentFit(layer, rows, None, weight.new_full((), _LINEAR_RIDGE))
-        inverse = fit.variance_scales()[0] ** (2 * power)
+        inverse = variance_scales(rows)[0] ** (2 * power)
         weight = weight * inverse / plain.mean(inverse)
     return weight

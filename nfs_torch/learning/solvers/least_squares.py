@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from nfs_torch.features.samples import Samples
 from nfs_torch.features.scaling import moments
-from nfs_torch.fuzzy import TSK
+from nfs_torch.fuzzy import TSK, TreeTSK
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.numerics import kronecker
 from nfs_torch.learning.solvers.monotonic import monotonic_solution
@@ -27,6 +27,12 @@ from nfs_torch.learning.solvers.ridge import choose_ridge, exact_rows
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
 _VARIANCE_FLOOR = 0.1  # of the mean squared error; keeps a row that happens to fit from dominating
 _VARIANCE_RIDGE = 1e-2  # per row
+_SLIGHT_RIDGE = 1e-5
+# A tree's splits were chosen on the very rows whose leave-one-out error then chooses the ridge.
+_TREE_CAUTION = 2.0
+_PRIOR = 0.5
+_TAIL = 2
+_FLOOR = 1.0
 _KEPT_PAIRS = {True: 2**23, False: 2**29}  # numbers for one model, on a CPU and elsewhere
 
 Data = tuple[Tensor, Tensor] | Samples
@@ -190,6 +196,29 @@ class LinearFit:
         x = x if self._pick is None else self._pick(x)
         return x.nan_to_num(0.0) if self._has_gaps else x
 
+    def variance_scales(self, basis: Tensor) -> Scales:
+        """Weights inverse to the error variance, which a smooth function of the inputs estimates.
+
+        The logarithm of the errors of this fit, which has no ``scales``, is regressed on the
+        compressed values of the linear functions in ``basis``.
+        """
+        rows = self.train
+        squares = self.residual.square().sum(-2, keepdim=True)
+        if rows.weight is not None:
+            squares = squares / rows.weight.clamp_min(1e-300)
+        logs = (squares + _VARIANCE_FLOOR * rows.mean(squares) + 1e-30).log()
+        terms = rows.masked(self.terms(rows.x, basis)).asinh()
+        centered = rows.masked(logs - rows.mean(logs))
+        equations = normal_equations(lambda at: [terms[..., at]], centered, rows.count)
+        slopes = equations.solve(logs.new_full((), _VARIANCE_RIDGE)).mT
+        level = rows.mean((-slopes @ terms).exp())
+
+        def scales(data: Rows) -> Tensor:
+            weights = (-slopes @ self.terms(data.x, basis).asinh()).exp() / level
+            return data.masked(weights.sqrt())
+
+        return scales(rows), scales(self.held_out) if self.held_out else None
+
     @cached_property
     def _by_risk(self) -> Tensor:
         return self._risk.argsort(descending=True, stable=True)
@@ -207,6 +236,14 @@ class LinearFit:
         if ridge is None:
             ridge = choose_ridge(equations, target, design, self._by_risk, held_out)
         return equations, ridge
+
+
+def variance_scales(train: Any, validation: Any = None, has_gaps: bool = False) -> Scales:
+    """:meth:`LinearFit.variance_scales` for a fit on all the inputs."""
+    _, y = train
+    ridge = y.new_full((), _SLIGHT_RIDGE, dtype=torch.float64)
+    linear = LinearFit(train, validation, ridge, has_gaps=has_gaps)
+    return linear.variance_scales(linear.basis)
 
 
 def count_unknowns(layer: TSK) -> int:
@@ -232,7 +269,8 @@ class ConsequentFit:
 
     The ridge shrinks every rule toward the global linear model rather than toward zero, so a rule
     that seldom fires predicts as that model does. Rules that look at only some inputs depart from
-    it in those inputs and in its own prediction.
+    it in those inputs and in its own prediction. The rules of a tree are shrunk toward their
+    nearest relatives, and the more so in an input that matters little to the linear model.
 
     Args:
         layer: The layer, or a stack of layers.
@@ -253,7 +291,7 @@ class ConsequentFit:
         _, targets = train
         if targets.shape[-1] != layer.out_features:
             raise ValueError(f"the targets must match the layer's {layer.out_features} outputs")
-        self.layer = layer
+        self.layer, self._data = layer, (train, validation)
         self.linear = linear = LinearFit(
             train,
             validation,
@@ -271,6 +309,12 @@ class ConsequentFit:
             chosen = layer.antecedent.pick(self._basis[..., :-1, :])  # type: ignore[operator]
             rest = torch.cat([self._basis[..., -1:, :], prediction / deviation[..., None]], -2)
             self._basis = torch.cat([chosen, rest.expand(*chosen.shape[:-2], -1, -1)], -2)
+        if isinstance(layer, TreeTSK) and layer.order:
+            slopes = linear.coefficients[..., :-1, :] / self._basis.diagonal(0, -2, -1)[..., :-1, None]
+            sizes = torch.linalg.vector_norm(slopes, dim=-1) + 0.02
+            reach = rows.scaled(linear.terms(rows.x, self._basis[..., :-1, :])).abs().amax(-1)
+            sizes = pad((sizes / sizes.amax(-1, keepdim=True)) ** _PRIOR / (reach / 3).clamp_min(1) ** _TAIL, (0, 1), value=0.5)
+            self._basis = self._basis * sizes.unsqueeze(-1)
         self._terms = rows.scaled(linear.terms(rows.x, self._basis))
         self.unknowns = count_unknowns(layer)
         count, length = self._terms.shape[-2:]
@@ -285,26 +329,11 @@ class ConsequentFit:
         return self._terms if is_plain else rows.masked(self.linear.terms(rows.x, self._basis))
 
     def variance_scales(self) -> Scales:
-        """Weights inverse to the error variance, which a smooth function of the inputs estimates.
-
-        The logarithm of the linear errors of this fit, which has no ``scales``, is regressed on its
-        compressed terms.
-        """
-        linear, rows = self.linear, self.linear.train
-        squares = linear.residual.square().sum(-2, keepdim=True)
-        if rows.weight is not None:
-            squares = squares / rows.weight.clamp_min(1e-300)
-        logs = (squares + _VARIANCE_FLOOR * rows.mean(squares) + 1e-30).log()
-        terms, centered = self._plain_terms.asinh(), rows.masked(logs - rows.mean(logs))
-        equations = normal_equations(lambda at: [terms[..., at]], centered, rows.count)
-        slopes = equations.solve(logs.new_full((), _VARIANCE_RIDGE)).mT
-        level = rows.mean((-slopes @ terms).exp())
-
-        def scales(data: Rows) -> Tensor:
-            weights = (-slopes @ linear.terms(data.x, self._basis).asinh()).exp() / level
-            return data.masked(weights.sqrt())
-
-        return scales(rows), scales(linear.held_out) if linear.held_out else None
+        """Weights for the rows, from a fit that has no ``scales``; see :class:`LinearFit`."""
+        if not isinstance(self.layer, TreeTSK):
+            return self.linear.variance_scales(self._basis)
+        # Inputs that the equations leave out still tell how large the errors are.
+        return variance_scales(*self._data, self.layer.consequent.skips_missing)
 
     @torch.no_grad()
     def solve(self, ridge: Tensor | None = None) -> Tensor:
@@ -323,8 +352,14 @@ class ConsequentFit:
         self, ridge: Tensor | None, held_out: Any = None
     ) -> tuple[NormalEquations, Tensor]:
         """The normal equations for the present sets, and the ridge, chosen if not given."""
-        options = self._term_pairs, not self.layer.is_monotonic
-        return self.linear.equations(self.design, self.linear.residual, ridge, held_out, *options)
+        options = self._term_pairs, not isinstance(self.layer, TreeTSK)
+        target = self.linear.residual
+        equations, chosen = self.linear.equations(self.design, target, ridge, held_out, *options)
+        if ridge is None and isinstance(self.layer, TreeTSK):
+            explained = (equations.right * equations.solve(chosen)).sum((-2, -1))
+            noise = (target.square().sum((-2, -1)) - explained) / equations.rows / target.shape[-2]
+            chosen = torch.maximum(_TREE_CAUTION * chosen, _FLOOR * noise / equations.rows)
+        return equations, chosen
 
     @torch.no_grad()
     def write(self, equations: NormalEquations, ridge: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from nfs_torch.fuzzy.numerics import kronecker
 from nfs_torch.learning.solvers.normal_equations import gram_index, pairs
 
 KNOTS = 5
@@ -43,7 +44,7 @@ class Splits:
         widths = knots.diff().unsqueeze(-1)
         short = ((x.unsqueeze(2) - knots[..., :-1, None]) / widths.clamp_min(1e-12)).clamp_(0, 1)
         usual = short.nanmean(-1, keepdim=True).nan_to_num(0.0)
-        short = short.where(short == short, usual)
+        self.short = short = short.where(short == short, usual)
         self.powers = torch.cat([short, short.square()], 2)
 
         first, last = torch.triu_indices(KNOTS, KNOTS, 1, device=x.device)
@@ -64,42 +65,55 @@ class Splits:
         """The values of one candidate for each model, ``(models, rows)``."""
         each = torch.arange(len(column), device=column.device)
         shares = self.shares[each, column, ramp].unsqueeze(1)
-        return (shares @ self.powers[each, column, : KNOTS - 1]).squeeze(1)
+        return (shares @ self.short[each, column]).squeeze(1)
 
-    def gains(self, strength: Tensor, residual: Tensor, free: Tensor) -> Tensor:
-        """How far each candidate lowers the squared error by splitting one rule.
+    def of_rule(self, strength: Tensor, free: Tensor) -> Tensor:
+        """For each candidate to split a rule, the matrix with which :meth:`gains` scores it.
+
+        That is the inverse root of the Gram matrix of the split's columns, once the rule's own
+        columns are projected out of them. It is zero if a half would hold too few rows.
 
         Args:
             strength: The rule's strength, ``(models, 1, rows)``.
-            residual: The weighted errors, ``(models, outputs, rows)``.
             free: For each input, the terms in which the halves may differ.
+
+        Returns:
+            Shape ``(models, inputs, RAMPS, terms, 2 * terms)``.
         """
-        size, outputs = self.terms.shape[1], residual.shape[1]
-        pulls = (strength * residual).unsqueeze(1) * self.terms.unsqueeze(2)
-        parts = [self.pairs * strength.square(), pulls.flatten(1, 2), strength * self.is_real]
-        values, sizes = torch.cat(parts, 1), [part.shape[1] for part in parts]
+        size = self.terms.shape[1]
+        values = torch.cat([self.pairs * strength.square(), strength * self.is_real], 1)
         sums = (self.powers.flatten(1, 2) @ values.mT).unflatten(1, self.powers.shape[1:3])
-        whole, whole_pull, rows = values.sum(-1)[:, None, None].split(sizes, -1)
-        cross, pull, above = (self.shares @ sums[:, :, : KNOTS - 1]).split(sizes, -1)
+        whole, cross = values.sum(-1), self.shares @ sums[:, :, : KNOTS - 1]
+        fewest = (0.1 * self.count).clamp_max(_FEWEST_ROWS).view(-1, 1, 1) - 1e-6
+        is_supported = torch.minimum(cross[..., -1], whole[:, -1:, None] - cross[..., -1]) > fewest
         index = gram_index((size,), values.device).long()
         whole, cross, gram = (
             part[..., index].unflatten(-1, (size, size))
-            for part in (whole, cross, self.of_squares @ sums[..., : sizes[0]])
+            for part in (whole, cross, self.of_squares @ sums)
         )
-        ridge = torch.eye(size, dtype=gram.dtype, device=gram.device) * self.count.view(-1, 1, 1)
-        # What the rule's own equation can do already is projected out.
-        inverse = torch.linalg.inv_ex(whole[:, 0, 0] + 1e-6 * ridge)[0]
-        shared = (cross.flatten(1, 3) @ inverse).view_as(cross)
-        whole_pull = whole_pull[:, 0, 0].unflatten(-1, (size, outputs))
-        explained = (shared.flatten(1, 3) @ whole_pull).view_as(pull)
+        identity = torch.eye(size, dtype=gram.dtype, device=gram.device)
+        ridge = identity * self.count.view(-1, 1, 1)
+        shared = (cross.flatten(1, 3) @ torch.linalg.inv_ex(whole + 1e-6 * ridge)[0]).view_as(cross)
         free = free[:, :, None, :, None]
-        pull = (pull - explained).unflatten(-1, (size, outputs)) * free
         gram = (gram - shared @ cross) * (free * free.mT) + _RIDGE * ridge[:, None, None]
         lower, failed = torch.linalg.cholesky_ex(gram)
-        gains = torch.linalg.solve_triangular(lower, pull, upper=False).square().sum((-2, -1))
-        fewest = (0.1 * self.count).clamp_max(_FEWEST_ROWS).view(-1, 1, 1)
-        is_supported = torch.minimum(above, rows - above).squeeze(-1) > fewest - 1e-6
-        return gains.where(is_supported & (failed == 0), 0.0)
+        right = torch.cat([identity.expand_as(shared), -shared], -1) * free
+        scorers = torch.linalg.solve_triangular(lower, right, upper=False)
+        return scorers.where((is_supported & (failed == 0))[..., None, None], 0.0)
+
+    def gains(self, scorers: Tensor, strength: Tensor, residual: Tensor) -> Tensor:
+        """How far each candidate lowers the squared error by splitting one rule.
+
+        Args:
+            scorers: What :meth:`of_rule` gave for the rule.
+            strength: Its strength, ``(models, 1, rows)``.
+            residual: The weighted errors, ``(models, outputs, rows)``.
+        """
+        pulls = kronecker([self.terms, strength * residual])
+        sums = (self.short.flatten(1, 2) @ pulls.mT).unflatten(1, self.short.shape[1:3])
+        sums = self.shares @ sums
+        sums = torch.cat([sums, pulls.sum(-1)[:, None, None].expand_as(sums)], -1)
+        return (scorers @ sums.unflatten(-1, (-1, residual.shape[1]))).square().sum((-2, -1))
 
 
 def _knots(x: Tensor, jitter: Tensor) -> Tensor:

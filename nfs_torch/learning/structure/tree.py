@@ -5,6 +5,8 @@ the two halves have equations of their own. The candidates on an input are the t
 five knots. Nothing here branches on a member's values, so a GPU never waits for the host.
 """
 
+from itertools import islice
+
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
@@ -69,7 +71,7 @@ class _Growth:
         low: The ramp above which each rule lies, or 0, ``(models, rules, inputs)``.
         high: The ramp below which it lies, or ``_OPEN``.
         used: Whether each candidate is in the tree, ``(models, inputs, RAMPS)``.
-        gains: What splitting each rule by each candidate would gain, as found when it was made.
+        scorers: For each rule, what :meth:`Splits.of_rule` gave.
         rule_terms: For each rule, the terms in which its descendants may differ.
     """
 
@@ -82,7 +84,7 @@ class _Growth:
         self.low = self.each.new_zeros(models, count, inputs)
         self.high = self.low + _OPEN
         self.used = y.new_zeros(models, inputs, RAMPS, dtype=torch.bool)
-        self.gains = y.new_zeros(models, count, inputs, RAMPS)
+        self.scorers = y.new_zeros(models, count, inputs, RAMPS, terms, 2 * terms)
         self.strengths = y.new_zeros(models, count, y.shape[-1])
         self.lineage = y.new_zeros(models, count, count)
         self.strengths[:, 0] = self.lineage[:, 0, 0] = 1
@@ -98,8 +100,10 @@ class _Growth:
         each, splits = self.each, self.splits
         noise = self.residual.square().sum((1, 2)) / splits.count
         least = _LEAST_GAIN * splits.terms.shape[1] * noise + 1e-10 * self.y.square().sum((1, 2))
-        is_worthwhile = self._is_allowed() & (self.gains > least.view(-1, 1, 1, 1))
-        scores = (self.gains * preference[:, None, :, None]).where(is_worthwhile, 0.0).flatten(1)
+        rules = (zip(self.scorers.unbind(1), self.strengths.split(1, 1), strict=True))
+        gains = torch.stack([splits.gains(*rule, self.residual) for rule in islice(rules, step)], 1)
+        is_worthwhile = self._is_allowed()[:, :step] & (gains > least.view(-1, 1, 1, 1))
+        scores = (gains * preference[:, None, :, None]).where(is_worthwhile, 0.0).flatten(1)
         # The first of those that are equal but for rounding, which differs between devices.
         best = (scores >= (1 - 1e-7) * scores.amax(1, keepdim=True)).byte().argmax(1)
         grew = scores[each, best] > 0
@@ -190,7 +194,7 @@ class _Growth:
     def _score(self, rule: Tensor) -> None:
         terms = self.rule_terms[self.each, rule].unsqueeze(1) * self.input_terms
         strength = self.strengths[self.each, rule].unsqueeze(1)
-        self.gains[self.each, rule] = self.splits.gains(strength, self.residual, terms)
+        self.scorers[self.each, rule] = self.splits.of_rule(strength, terms)
 
     def _is_named(self) -> Tensor:
         return (self.low > 0) | (self.high < _OPEN)
