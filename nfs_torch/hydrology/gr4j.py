@@ -1,0 +1,128 @@
+"""GR4J behind a snow pack."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nfs_torch.hydrology import snow
+from nfs_torch.hydrology.catchment import Catchment
+from nfs_torch.hydrology.snow import snow_step
+from nfs_torch.hydrology.steps import in_loop, lower, positions, positive
+from nfs_torch.registry import register
+
+_LONGEST = 10  # the most that x4 can be, in slots of the unit hydrographs
+_SLOTS_IN_A_DAY = 4  # where the step is shorter than a day
+
+V = positions(
+    **snow.SIZES, x1=1, x2=1, x3=1, days=1, passing=1, routed=_LONGEST, direct=2 * _LONGEST
+)
+S = positions(snow=snow.BANDS, soil=1, routing=1, routed=_LONGEST, direct=2 * _LONGEST, memory=0)
+
+
+@in_loop
+def _tanh(x: Any) -> Any:
+    return 2 / (1 + math.e ** (-2 * x)) - 1
+
+
+@in_loop
+def _drained(store: Any, scale: Any, days: Any) -> Any:
+    """What leaves a store whose outflow grows with the fifth power of its level."""
+    return store * (1 - 1 / ((1 + days * (store / scale) ** 4) ** 0.5) ** 0.5)
+
+
+@in_loop
+def _spread(v: Any, s: Any, weights: int, slots: int, count: int, inflow: Any) -> Any:
+    """Add an inflow to a unit hydrograph's slots, and return what leaves the first."""
+    arriving = 0.0
+    for back in range(count):
+        k = count - 1 - back
+        held = s[slots + k] + inflow * v[weights + k]
+        s[slots + k], arriving = held - held * v[V.passing] + arriving, held * v[V.passing]
+    return arriving
+
+
+@in_loop
+def gr4j_step(v: Any, s: Any, weather: Any) -> Any:
+    """Update all stores. Returns the flow, evaporation, gauge correction and exchange."""
+    rain, temperature, pet, _, _ = weather
+    fallen, water, _ = snow_step(v, s, rain, rain, temperature, pet)
+    x1, x3, intercepted = v[V.x1], v[V.x3], lower(water, pet)
+    wetness = s[S.soil] / x1
+    wetting, drying = _tanh((water - intercepted) / x1), _tanh((pet - intercepted) / x1)
+    absorbed = x1 * (1 - wetness * wetness) * wetting / (1 + wetness * wetting)
+    evaporated = s[S.soil] * (2 - wetness) * drying / (1 + (1 - wetness) * drying)
+    soil = s[S.soil] + absorbed - evaporated
+    percolation = _drained(soil, 2.25 * x1, v[V.days])
+    s[S.soil] = soil - percolation
+
+    effective = water - intercepted - absorbed + percolation
+    routed = _spread(v, s, V.routed, S.routed, _LONGEST, 0.9 * effective)
+    direct = _spread(v, s, V.direct, S.direct, 2 * _LONGEST, 0.1 * effective)
+    possible = v[V.x2] * (s[S.routing] / x3) ** 3.5
+    store, quick = positive(s[S.routing] + routed + possible), positive(direct + possible)
+    exchange = (store - s[S.routing] - routed) + (quick - direct)
+    slow = _drained(store, x3, v[V.days])
+    s[S.routing] = store - slow
+    return slow + quick, intercepted + evaporated, fallen - rain, exchange
+
+
+@register(kind="component")
+class GR4J(Catchment):
+    """The four-parameter model of Perrin, Michel and Andréassian (2003), behind a snow pack.
+
+    The snow pack is that of :class:`WaterBalance`. At other steps than a day, the rates are scaled
+    by the step's length; this is neither GR4H nor GR2M. See :class:`Catchment`.
+
+    Example:
+        >>> model = GR4J.of(x1=350, x2=0, x3=90, x4=1.7)
+        >>> model(torch.tensor([[30.0, 20.0, 1.0]] * 5)).shape
+        torch.Size([5, 1])
+    """
+
+    PARAMETERS = snow.PARAMETERS | {
+        "x1": (5.7, 1.5),  # the logarithm, as for x3
+        "x2": (0.0, 1.5),  # the inverse hyperbolic sine
+        "x3": (4.2, 1.5),
+        "x4": (-2.0, 1.5),  # the logit of its place between 0.5 and 10
+    }
+    VALUES, STORES = V, S
+    step = staticmethod(gr4j_step)
+
+    @classmethod
+    def of(cls, x1: float, x2: float, x3: float, x4: float) -> "GR4J":
+        """A daily model with the usual snow pack and the paper's four parameters.
+
+        Args:
+            x1: The capacity of the production store, in mm.
+            x2: The groundwater exchange, in mm a day.
+            x3: The capacity of the routing store, in mm.
+            x4: The time base of the unit hydrograph, between 0.5 and 10 days.
+        """
+        if not (x1 > 0 and x3 > 0 and 0.5 < x4 < _LONGEST):
+            raise ValueError(f"x1 and x3 must be positive, and x4 between 0.5 and {_LONGEST} days")
+        own = math.log(x1), math.asinh(x2), math.log(x3), math.log((x4 - 0.5) / (_LONGEST - x4))
+        model, usual = cls().double(), list(cls.PARAMETERS.values())[-4:]
+        for k, (value, (center, spread)) in enumerate(zip(own, usual, strict=True)):
+            model.standardized.data[k - 4] = (value - center) / spread
+        return model
+
+    def _values(self, p: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        days, one = self.step_days, torch.ones_like(p["x1"])
+        x4 = (0.5 + (_LONGEST - 0.5) * p["x4"].sigmoid()) / max(days, 1) ** 0.75
+        times = one.new_tensor(range(2 * _LONGEST + 1)) / x4
+        rising, falling = times.clamp(0, 1) ** 2.5, (2 - times).clamp(0, 1) ** 2.5
+        return snow.values(p, days) | {
+            "x1": p["x1"].exp(),
+            "x2": p["x2"].sinh() * days,
+            "x3": p["x3"].exp(),
+            "days": one * days,
+            "passing": one * min(1, _SLOTS_IN_A_DAY * days),
+            "routed": rising.diff()[..., :_LONGEST],
+            "direct": (rising - falling).diff() / 2,
+        }
+
+    def _first_stores(self, values: Tensor, weather: Tensor) -> dict[str, Tensor]:
+        return {"soil": 0.3 * values[..., V.x1, None], "routing": 0.5 * values[..., V.x3, None]}
