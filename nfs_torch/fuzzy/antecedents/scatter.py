@@ -29,6 +29,8 @@ class Scatter(Antecedent):
         tnorm: The AND operator.
     """
 
+    can_skip_missing = True
+
     def __init__(self, sets: Membership, tnorm: str = "product") -> None:
         shape = sets.extent()[0].shape
         if len(shape) != 2:
@@ -40,7 +42,7 @@ class Scatter(Antecedent):
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.is_quadratic:
-            return TNORMS[self.tnorm](self.sets.log_degree(x.unsqueeze(-3)))
+            return TNORMS[self.tnorm](self._of_known(self.sets.log_degree, x.unsqueeze(-3)))
         sets: Any = self.sets
         centers = sets.centers.double()
         origin = centers.detach().mean(-2, keepdim=True)

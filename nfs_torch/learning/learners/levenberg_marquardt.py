@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TSK
 from nfs_torch.learning.learner import Learner
-from nfs_torch.learning.learners.hybrid import Hybrid, as_ridge
+from nfs_torch.learning.learners.hybrid import Hybrid
+from nfs_torch.learning.learners.solving import as_ridge
 from nfs_torch.learning.procedure import History, Procedure, Seed
 from nfs_torch.learning.solvers.damped_steps import DampedSteps
 from nfs_torch.learning.solvers.least_squares import ConsequentFit, Scales
@@ -89,7 +90,7 @@ class LevenbergMarquardt(Learner):
     def member_settings(self) -> tuple[str, ...]:
         return ("damping",) if isinstance(self.ridge, str) else ("damping", "ridge")
 
-    def shared_settings(self) -> Hashable | None:
+    def shared_settings(self) -> tuple | None:
         of_solving = Hybrid(ridge=self.ridge, weighted=self.weighted).shared_settings()
         is_valid = isinstance(self.damping, Real) and float(self.damping) > 0
         return (type(self), self.tolerance, of_solving) if is_valid and of_solving else None

@@ -15,7 +15,8 @@ from nfs_torch.fuzzy.system import FuzzySystem
 from nfs_torch.learning.learner import Learner
 from nfs_torch.learning.learners.candidates import candidates_of
 from nfs_torch.learning.learners.gradient import Gradient
-from nfs_torch.learning.learners.hybrid import Hybrid, as_ridge
+from nfs_torch.learning.learners.hybrid import Hybrid
+from nfs_torch.learning.learners.solving import as_ridge
 from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.learning.solvers.least_squares import ConsequentFit
 from nfs_torch.learning.swarms import SWARMS
@@ -64,6 +65,7 @@ class Population(Learner):
     constants: Mapping[str, float] | None = None
     trains_front: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
+    takes_gaps: ClassVar[bool] = True
 
     def start(
         self, model: nn.Module, train: Samples, validation: Samples | None, loss: Loss, seed: int
