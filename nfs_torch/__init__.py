@@ -21,6 +21,7 @@ _EXPORTS = {
     "features.checks": ["double_mass"],
     "features.steps": ["Wavelet"],
     "features.steps.base": ["ColumnStep"],
+    "hydrology": ["GR4J", "WaterBalance"],
     "model.heads": ["Head"],
     "formats": [
         "describe", "read_fis", "read_rules", "write_fis", "write_onnx", "write_rules",
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from nfs_torch.forecaster import *  # noqa: F403
     from nfs_torch.formats import *  # noqa: F403
     from nfs_torch.fuzzy import *  # noqa: F403
+    from nfs_torch.hydrology import *  # noqa: F403
     from nfs_torch.learning import *  # noqa: F403
     from nfs_torch.learning.module import FitModule as FitModule
 

@@ -43,7 +43,9 @@ class FlowError:
         mean, factor = (part.to(forcing.device) for part in model.prior())
         self.precision = torch.cholesky_inverse(factor)
         batch, size = standardized.shape[:-1], standardized.shape[-1]
-        is_shared = bool(batch) and forcing.shape[-3:-2] in ((), (1,)) and flow.shape[-2:-1] in ((), (1,))
+        is_shared = (
+            bool(batch) and forcing.shape[-3:-2] in ((), (1,)) and flow.shape[-2:-1] in ((), (1,))
+        )
         self.lanes = batch[-1] if is_shared else 1
         records = (*batch[:-1], 1) if is_shared else batch
         self.center = (mean if center is None else center).expand(*batch, size).reshape(-1, size)
@@ -66,7 +68,9 @@ class FlowError:
         points = self._points()
         lanes = points.view(-1, self.lanes, points.shape[-1])
         flow = self.model.run_lanes(lanes, self.forcing)[..., 0, :].mT
-        residuals = ((flow + self.offset[..., None]).sqrt() - self.roots[:, None]) * self.weight[:, None]
+        residuals = ((flow + self.offset[..., None]).sqrt() - self.roots[:, None]) * self.weight[
+            :, None
+        ]
         error = residuals.double().square().sum(-1).flatten()
         return (error * self._penalty(points)[0]).view(self.parameters[0].shape[:-1])
 
@@ -82,7 +86,9 @@ class FlowError:
         strength = (self._squares[:, 0, 0] / self.independent)[:, None]
         gram = self._squares[:, 1:, 1:] + strength[..., None] * self.precision
         gradient = self._squares[:, 0, 1:] + strength * pull
-        return (factor[:, None, None] * gram).view(*shape, -1), (factor[:, None] * gradient).view(shape)
+        return (factor[:, None, None] * gram).view(*shape, -1), (factor[:, None] * gradient).view(
+            shape
+        )
 
     def _points(self) -> Tensor:
         return self.parameters[0].detach().reshape(self.center.shape).to(self.center, copy=True)
@@ -95,7 +101,9 @@ class FlowError:
     def _products(self, points: Tensor, records: Tensor) -> Tensor:
         """The products of the residuals and the Jacobian's columns, with the residuals first."""
         nudges = _NUDGE * torch.eye(points.shape[-1] + 1, device=points.device)[:, 1:]
-        flows = self.model.run_lanes(points.unsqueeze(-2) + nudges, self.forcing[records])[..., 0, :]
+        flows = self.model.run_lanes(points.unsqueeze(-2) + nudges, self.forcing[records])[
+            ..., 0, :
+        ]
         flow, weight = flows[..., 0].clone(), self.weight[records]
         roots = (flow + self.offset[records]).sqrt()
         flows.sub_(flow.unsqueeze(-1)).mul_((weight / (2 * _NUDGE * roots)).unsqueeze(-1))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -10,7 +11,6 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Samples
 from nfs_torch.hydrology.calibration import FlowError
 from nfs_torch.hydrology.recurrence import Trajectory, all_steps, shifted_stores
-
 
 _FURTHEST = 12.0  # spreads from the usual value, beyond which a parameter has no further effect
 
@@ -105,7 +105,10 @@ class Catchment(nn.Module):
             offsets: Added to ``standardized``, ``(*, n_parameters)``. A network may supply them.
             stores: The stores at the start, ``(*, stores)``; by default those of a moist catchment.
         """
-        weather, own = self.forcing(weather), self.standardized.to(torch.promote_types(self.standardized.dtype, torch.float32))
+        weather, own = (
+            self.forcing(weather),
+            self.standardized.to(torch.promote_types(self.standardized.dtype, torch.float32)),
+        )
         if self.stack_size and weather.ndim > 2:
             own = own.view(len(own), *[1] * (weather.ndim - 3), -1)
         with torch.autocast(weather.device.type, enabled=False):
@@ -165,7 +168,9 @@ class Catchment(nn.Module):
         spreads = [spread for _, spread in self.PARAMETERS.values()]
         table = [(u, spread) for own, spread in zip(usual, spreads, strict=True) for u in own]
         center, spread = standardized.new_tensor(table).unbind(-1)
-        parts = (center + spread * standardized.clamp(-_FURTHEST, _FURTHEST)).split([*map(len, usual)], -1)
+        parts = (center + spread * standardized.clamp(-_FURTHEST, _FURTHEST)).split(
+            [*map(len, usual)], -1
+        )
         named = self._values(dict(zip(self.PARAMETERS, parts, strict=True)))
         return torch.cat([named[name] for name in self.VALUES._fields[:-1]], -1)
 
@@ -173,7 +178,7 @@ class Catchment(nn.Module):
         """The stores that a run starts with, given the forcing of its first step."""
         batch = torch.broadcast_shapes(values.shape[:-1], weather.shape[:-1])
         given, at = self._first_stores(values, weather), self.STORES
-        sizes = (end - start for start, end in zip(at, at[1:], strict=False))
+        sizes = (end - start for start, end in pairwise(at))
         each = zip(at._fields, sizes, strict=False)
         zero = values.new_zeros(())
         return torch.cat([given.get(name, zero).expand(*batch, size) for name, size in each], -1)

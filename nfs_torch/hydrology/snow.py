@@ -7,7 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nfs_torch.hydrology.steps import HALF, ONE, TWO, ZERO, in_loop, lower, positions, positive, ramp
+from nfs_torch.hydrology.steps import (
+    HALF,
+    ONE,
+    TWO,
+    ZERO,
+    in_loop,
+    lower,
+    positions,
+    positive,
+    ramp,
+)
 
 BANDS = 3
 

@@ -114,7 +114,11 @@ def groundwater_step(v: Any, s: Any, inflow: Any, demand: Any) -> Any:
     total, possible = s[S.groundwater] + inflow, demand * v[V.groundwater_evaporation]
     needed = v[V.groundwater_gaps] + v[V.baseflow] + possible + v[V.seepage]
     degree, left = ramp(total / needed), total - needed
-    baseflow, evaporation, seepage = degree * v[V.baseflow], degree * possible, degree * v[V.seepage]
+    baseflow, evaporation, seepage = (
+        degree * v[V.baseflow],
+        degree * possible,
+        degree * v[V.seepage],
+    )
     for k in range(1, STORE_GAPS):
         needed = v[V.groundwater_gaps + k] + v[V.baseflow + k]
         baseflow, left = baseflow + ramp(left / needed) * v[V.baseflow + k], left - needed
@@ -264,7 +268,9 @@ class WaterBalance(Catchment):
             "soil_gap": areas * depths / SOIL_GAPS,
             "runoff": _rising_shares(p["runoff"].unsqueeze(-2) + by_rain).flatten(-2),
             "soil_evaporation": pad(p["soil_evaporation"], (1, 0)).softmax(-1),
-            "percolation": (leakiness[..., None] * p["percolation"][..., None, :].exp()).flatten(-2),
+            "percolation": (leakiness[..., None] * p["percolation"][..., None, :].exp()).flatten(
+                -2
+            ),
             "sideways": p["sideways"].sigmoid(),
             "overland": _rising_shares(p["overland"]),
             "hillslope_gaps": slopes,
