@@ -37,6 +37,7 @@ _EXPORTS = {
         "BoostedTreesClassifier", "LinearClassifier", "NetworkClassifier",
     ],
     "estimators.band_similarity": ["BandSimilarityRegressor"],
+    "estimators.catchments": ["GR4JRegressor", "WaterBalanceRegressor"],
     "estimators.evolving": ["DENFISRegressor", "GSETSKRegressor", "SaFINRegressor"],
     "estimators.outside": ["ModuleRegressor", "ScikitModel"],
     "estimators.together": ["fit_together"],

@@ -85,9 +85,10 @@ class Runner:
 
     def _keyed(self, trials: Sequence[Trial]) -> tuple[list[Trial], list[str]]:
         """The trials with their estimators in place, and their keys."""
+        models = (trial.forecaster._for_data(self.tables).estimator for trial in trials)
         trials = [
-            replace(t, forecaster=replace(t.forecaster, model=t.forecaster.estimator))
-            for t in trials
+            replace(trial, forecaster=replace(trial.forecaster, model=model))
+            for trial, model in zip(trials, models, strict=True)
         ]
         return trials, [trial_key(trial.forecaster, self._data) for trial in trials]
 

@@ -65,7 +65,8 @@ class Forecaster(Settings):
     floored at zero.
 
     Attributes:
-        model: Any regressor of this package, which is not changed; by default ``TSKRegressor()``.
+        model: Any regressor of this package, which is not changed; by default ``TSKRegressor()``,
+            or the water balance for a flow that is to follow from known rain.
             Or a torch module or its class, which :class:`~nfs_torch.ModuleRegressor` trains; or a
             scikit-learn regressor or classifier, which :class:`~nfs_torch.ScikitModel` fits.
             Or the name of a preset, such as ``"falcon"``, which also fills in the settings below
@@ -106,6 +107,10 @@ class Forecaster(Settings):
         interval: The probability that the prediction intervals are to hold.
         regional: With several series, whether one model learns from them all and from their
             static attributes, instead of one model for each.
+        rain: For a catchment model, the column of precipitation, if its name is not a usual one.
+        temperature: That of the air temperature, likewise; ``"none"`` to do without.
+        pet: That of potential evaporation, likewise.
+        area: The catchment's area in km², for a flow that is not in millimetres.
         reading: Options for files and data frames; see :class:`~nfs_torch.data.ReadOptions`.
         models_: After fitting, the model of each series.
         notes_: After fitting, what was left out and why.
@@ -143,6 +148,7 @@ class Forecaster(Settings):
                 forecaster._require_settings()
                 if (source := (id(data), fingerprint(forecaster.reading))) not in read:
                     read[source] = forecaster.tables(data)
+                forecaster = forecaster._for_data(read[source])
             except Exception as error:
                 errors[position] = error
                 continue

@@ -9,7 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-import nfs_torch.forecaster.intervals  # noqa: F401
+import nfs_torch.forecaster.intervals
+import nfs_torch.hydrology.gauge  # noqa: F401
 from nfs_torch.data import Table
 from nfs_torch.data.series import pick
 from nfs_torch.data.table import listed
@@ -17,7 +18,7 @@ from nfs_torch.features.columns import of_series
 from nfs_torch.features.lags import Lagged
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Windows, reads_records
-from nfs_torch.features.splits import SPLITS, UNUSED, Periods, periods
+from nfs_torch.features.splits import SPLITS, UNUSED, VALIDATION, Periods, periods
 from nfs_torch.fingerprint import digest
 from nfs_torch.forecaster.reporting import NOT_FINITE, Forecasts, Reporting
 from nfs_torch.forecaster.scoring import COLUMNS, Targets, score_forecasts, targets_of, with_sizes
@@ -165,7 +166,7 @@ class Predictor(nn.Module):
         self, windows: Windows, observed: Tensor, was_learnt: Tensor | None = None
     ) -> None:
         """Fit the spread to samples; see :meth:`Reporting.calibrate`."""
-        raw = self.model.predict_raw(windows, self.device)
+        raw = (self._before_refit or self.model).predict_raw(windows, self.device)
         self.spread, is_broken = self.reporting.calibrate(
             raw, observed, self.may_be_nan, was_learnt
         )
@@ -184,8 +185,21 @@ class Predictor(nn.Module):
         windows = self.windows_at(times)
         if raw is None and self.recorded:
             raw = self.recorded.get(_key(windows))
-        raw = self.model.predict_raw(windows, self.device) if raw is None else raw
+        raw = self.predict_raw(table, times.rows, windows) if raw is None else raw
         return Issued(table, times, windows, raw)
+
+    def predict_raw(self, table: Table, rows: np.ndarray, windows: Windows) -> Tensor:
+        """The core's outputs for the windows that are issued at some rows of a table.
+
+        A core that went on to learn from the validation period forecasts it as it did before.
+        """
+        raw = self.model.predict_raw(windows, self.device)
+        if earlier := self._before_refit:
+            leads = self.recipe.leads
+            labels = periods(table, self.starts, leads[-1])[rows[:, None] + leads]
+            if (held_out := torch.from_numpy((labels == VALIDATION).any(1))).any():
+                raw[held_out] = earlier.predict_raw(windows[held_out], self.device)
+        return raw
 
     def record(self, issued: Issued) -> None:
         """Keep the core's outputs for a series, so that its forecasts outlive the core."""
@@ -273,6 +287,11 @@ class Predictor(nn.Module):
     def _scored(self, issued: Issued, targets: Sequence[Targets]) -> np.ndarray:
         threshold = self.reporting_for(issued.table).threshold
         return score_forecasts(self.forecasts(issued)[0], targets, threshold, self.recipe.leads)
+
+    @property
+    def _before_refit(self) -> FittedModel | None:
+        core = getattr(self.model.core, "before_refit", None)
+        return None if core is None else self.model.replace(core=core)
 
     def _is_short(self, issues: IssueTimes) -> np.ndarray:
         """Whether each forecast's history starts too late, or is mostly gaps."""

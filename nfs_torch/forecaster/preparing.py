@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, replace, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from nfs_torch.features.sampling import samples, without_target, without_test_ro
 from nfs_torch.features.signs import cannot_be_negative
 from nfs_torch.features.splits import TEST, TRAIN, VALIDATION, Periods, periods
 from nfs_torch.features.steps import Select
+from nfs_torch.features.steps.weather import Weather
 from nfs_torch.forecaster.classes import ClassPredictor
 from nfs_torch.forecaster.lead_by_lead import LeadByLead
 from nfs_torch.forecaster.predictor import Predictor, scored_targets, steps_remembered
@@ -78,12 +79,16 @@ class Features:
     """The split and the fitted recipe of some series, which serve every model.
 
     Args:
-        asked: The forecaster. Its model does not matter.
+        asked: The forecaster. Of its model, only whether it is a catchment model matters.
         tables: One series, or several that are pooled.
     """
 
     def __init__(self, asked: Settings, tables: Sequence[Table]) -> None:
         self.tables, self.plan = tables, asked._plan(tables[0])
+        if asked._reads_weather:
+            if self.plan.steps or asked.transform:
+                raise ValueError("a catchment model takes no features, select or transform")
+            self.plan = replace(self.plan, steps=[Weather.of(tables, **asked._of_the_catchment())])
         plan, self.memory = self.plan, asked._time_constants()
         self.scheme = scheme = asked._scheme(plan.plain)
         self.division = scheme.divide(tables, plan.target, plan.plain, bool(plan.classes))
@@ -98,6 +103,7 @@ class Features:
         for table, labels in zip(tables, period, strict=True) if not plan.plain else ():
             found = set_aside_notes(recipe, table) + missing_input_notes(recipe, table, labels)
             notes += [f"{table.name}: " * (len(tables) > 1) + note for note in found]
+        notes += recipe.steps[0].fitted["notes"] if asked._reads_weather else []
         if any(isinstance(step, Select) for step in recipe.steps):
             kept = [
                 recipe.input_name(n, lag) for n, lags in recipe.features.items() for lag in lags
@@ -148,6 +154,8 @@ class Features:
                 f"target; take one lead time, as with horizon=[{self.recipe.ahead}]"
             )
         window = None if model is None else model.look_back(self.plan.simulating)
+        if getattr(model, "reads_weather", False):
+            window = self.recipe.steps[0].spin_up  # type: ignore[attr-defined]
         needs = window, getattr(model, "reads", "inputs"), getattr(model, "threshold", None)
         return self._cached(needs, lambda: self._prepare(*needs))
 
@@ -156,7 +164,7 @@ class Features:
         ready, recipe = self.prepared(model), self.recipe
 
         def make() -> SeriesProblem:
-            own, context = copy.copy(model), Context(None, recipe.leads)
+            own, context = copy.copy(model), Context(None, recipe.leads, recipe=recipe)
             if recipe.transform and model.threshold is not None:
                 own.threshold = float(recipe.to_model(ready.threshold))  # type: ignore[arg-type]
             if ready.front is not None:  # an expert's rules name inputs, in the target's units

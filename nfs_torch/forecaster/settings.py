@@ -1,8 +1,8 @@
 """A forecaster's settings, and what follows from them without any fitting."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from nfs_torch.features.planning import DEFAULT_LAGS, Lags, Plan
 from nfs_torch.features.splits import Scheme
 from nfs_torch.features.steps import as_steps
 from nfs_torch.fingerprint import fingerprint
+from nfs_torch.forecaster.default_model import suits_water_balance
 from nfs_torch.presets import instantiate, make_estimator, read_preset
 
 SIMULATION_MEMORY = (3.0, 12.0, 50.0)
@@ -50,6 +51,10 @@ class Settings:
     storms: str | None = None
     interval: float = 0.9
     regional: bool = False
+    rain: str | None = None
+    temperature: str | None = None
+    pet: str | None = None
+    area: float | None = None
     reading: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -66,7 +71,7 @@ class Settings:
 
     @property
     def estimator(self) -> Any:
-        """``model`` as an estimator of this package, or the default in its place."""
+        """``model`` as an estimator of this package, or a TSK system in place of none."""
         from nfs_torch.estimators import TSKRegressor, outside  # predicting needs no scikit-learn
 
         return TSKRegressor() if self.model is None else outside.as_estimator(self.model)
@@ -75,6 +80,20 @@ class Settings:
     def n_folds(self) -> int:
         """How many values ``fold`` can take under this ``scheme``."""
         return self._scheme(plain=False).n_folds
+
+    def _for_data(self, tables: list[Table]) -> Self:
+        """Itself, or a copy with the water balance if that is the default for these series."""
+        if self.model is None and suits_water_balance(self, tables):
+            return replace(self, model="water_balance")
+        return self
+
+    @property
+    def _reads_weather(self) -> bool:
+        """Whether the model is a catchment model, which has a feature step of its own."""
+        return getattr(self.model, "reads_weather", False)
+
+    def _of_the_catchment(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("rain", "temperature", "pet", "area")}
 
     def _checked_estimator(self) -> Any:
         model = self.estimator
@@ -91,7 +110,8 @@ class Settings:
 
     def _features_key(self) -> str:
         """Equal for forecasters that make the same features of the same series."""
-        return fingerprint([self._asked_task(), *(getattr(self, n) for n in _OF_THE_FEATURES)])
+        of_model = self._asked_task(), self._reads_weather
+        return fingerprint([*of_model, *(getattr(self, n) for n in _OF_THE_FEATURES)])
 
     def _asked_task(self) -> str | None:
         """``task``, or else the one that only some of the other settings make sense for."""
