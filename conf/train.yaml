@@ -28,6 +28,10 @@ held_out: 2 # blocks that leave_p tests at once
 storms: null # the rain column that marks events; null lets the target mark them
 interval: 0.9
 regional: false # one model for all series, instead of one for each
+rain: null # a catchment model's column of precipitation; null finds it by its name
+temperature: null # likewise, or none to do without
+pet: null # potential evaporation, likewise
+area: null # of the catchment in km², for a flow that is not in millimetres
 seed: 0
 device: auto
 

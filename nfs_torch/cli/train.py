@@ -1,7 +1,9 @@
 """``nfs train``."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from nfs_torch.cli.drafts import resolved
 from nfs_torch.cli.run_folder import RunFolder
@@ -11,7 +13,8 @@ from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results, benchmark
 from nfs_torch.evaluation.backtest import backtest
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.presets import Config, read_preset, unused_groups
+from nfs_torch.forecaster.default_model import defaults_to_water_balance, is_catchment
+from nfs_torch.presets import TRAINER_GROUPS, Config, read_preset, unused_groups
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -19,7 +22,10 @@ def run(arguments: argparse.Namespace) -> None:
     request = Request.parse(arguments)
     if every_fold := request.values.get("fold") == "all":
         del request.values["fold"]
-    draft = request.draft()
+    draft, read = request.draft(), cache(request.source.tables)
+    if _wants_water_balance(request, draft, read):
+        request.choices["model"] = "water_balance"
+        draft = request.draft()
     if arguments.cfg:
         return show_config(draft, request.source, arguments.resolve)
     config = resolved(draft)
@@ -27,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     forecaster = build(config, request.source)
     require_usable(request, config)
     request.require_device(config["device"])
-    tables = request.source.tables()
+    tables = read()
     models = {name: forecaster}
     for other, reference in reference_models(request, config, tables).items():
         models.setdefault(other, reference)
@@ -43,6 +49,25 @@ def run(arguments: argparse.Namespace) -> None:
         folder.write(as_yaml(config, request.source), results, name, tables)
     show_results(results)
     print(f"Report: {folder.path / 'report.html'}")
+
+
+def _wants_water_balance(request: Request, draft: Config, read: Callable[[], list[Table]]) -> bool:
+    """Whether nothing is said of the model or its training, and the data call for this one."""
+    groups = "model", "learner", "head", *TRAINER_GROUPS
+    if any(key.split(".")[0] in groups for key in (*request.choices, *request.values)):
+        return False
+    asked = "known_weather", "rain", "temperature", "pet", "area"
+    if (draft["mode"], *map(draft.get, asked)) == ("forecast", *[None] * len(asked)) and draft[
+        "scheme"
+    ] != "ungauged":
+        return False
+    usual = Request(request.source, {}, {}).draft() if request.folders else draft
+    if any(draft[group] != usual[group] for group in groups):
+        return False
+    try:
+        return defaults_to_water_balance(build(resolved(draft), request.source), read())
+    except (ValueError, OSError):  # which the run will explain, and --cfg need not
+        return False
 
 
 def _write_backtest(results: Results, folder: RunFolder, config: str) -> None:
@@ -66,7 +91,8 @@ def references(forecaster: Forecaster, tables: list[Table]) -> list[str]:
         return ["linear"]
     if forecaster.mode != "simulation":
         return ["linear", "persistence"]
-    return ["linear", "seasonal"] if tables[0].frame.index.dtype.kind == "M" else ["linear"]
+    is_dated = tables[0].frame.index.dtype.kind == "M"
+    return ["linear"] + ["seasonal"] * is_dated + ["gr4j"] * is_catchment(forecaster, tables)
 
 
 def reference_models(

@@ -42,7 +42,9 @@ class _Records(NamedTuple):
         starts, ends, y = map(torch.cat, zip(*each, strict=True))
         firsts, record = starts.unique(return_inverse=True)
         lasts = firsts.scatter_reduce(0, record, ends + reach, "amax")
-        places = (firsts[:, None] + torch.arange(int((lasts - firsts).max()) + 1)).minimum(lasts[:, None])
+        places = (firsts[:, None] + torch.arange(int((lasts - firsts).max()) + 1)).minimum(
+            lasts[:, None]
+        )
         targets = y.new_full((*places.shape, y.shape[1]), torch.nan)
         targets[record, ends - starts] = y
         series = windows.series[places.clamp_max(len(windows.series) - 1)]
@@ -118,7 +120,9 @@ class WaterBalanceRegressor(Regressor):
         weather, columns = recipe.steps[0], recipe.columns
         attributes = series[:, 0, len(recipe.features) :]
         if len(series) > 1 and not recipe.attributes:
-            raise ValueError("a regional catchment model needs attributes that tell the series apart")
+            raise ValueError(
+                "a regional catchment model needs attributes that tell the series apart"
+            )
         catchment = self.equations(weather.step_days).double().requires_grad_(False)
         gauge = Gauge(
             catchment,
@@ -129,7 +133,9 @@ class WaterBalanceRegressor(Regressor):
             mean_rain=recipe.statistics["mean"][0],
             mean_flow=1.0,
             flow_column=columns.index(recipe.target) if recipe.target in recipe.lags else None,
-            area_column=columns.index(weather.area_attribute) if weather.fitted["by_area"] else None,
+            area_column=columns.index(weather.area_attribute)
+            if weather.fitted["by_area"]
+            else None,
         )
         targets = records.targets * gauge.depths(series)[..., None]
         gauge.mean_flow = max(float(targets.nanmean()), 1e-6)
@@ -152,7 +158,9 @@ class WaterBalanceRegressor(Regressor):
             rows = ~targets.isnan().all(-1)
             simulated, terms = gauge.uncorrected(series)
             terms = torch.stack(torch.broadcast_tensors(simulated, *terms)[1:], -1)[rows]
-            gauge.weights = updating.fit_weights(terms, (gauge.root(targets) - gauge.root(simulated))[rows])
+            gauge.weights = updating.fit_weights(
+                terms, (gauge.root(targets) - gauge.root(simulated))[rows]
+            )
         return gauge
 
     def _learner(self) -> LevenbergMarquardt:

@@ -69,6 +69,7 @@ def benchmark(
     _require_same_task(pools)
     first = next(iter(pools.values()))[0]
     tables = first.tables(data)
+    pools = {name: [own._for_data(tables) for own in pool] for name, pool in pools.items()}
     published = reference and read_published(reference, [table.name for table in tables])
     in_folds = every_fold and first.scheme == "ungauged"
     folds: Sequence[int | None] = range(first.n_folds) if in_folds else [None]

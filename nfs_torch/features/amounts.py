@@ -6,7 +6,7 @@ import re
 import pandas as pd
 
 from nfs_torch.data.axis import length, parse_step
-from nfs_torch.data.table import normalize_name
+from nfs_torch.data.table import normalize_name, split_unit
 
 _MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4, "inch": 25.4, "inches": 25.4}
 _MILLIMETRES |= {"kgm-2": 1.0, "kg/m2": 1.0, "l/m2": 1.0}
@@ -14,6 +14,21 @@ _CUBIC_METRES = {"m3": 1.0, "l": 1e-3, "ft3": 0.3048**3}
 _DAYS = {"s": 1 / 86_400, "sec": 1 / 86_400, "h": 1 / 24, "hr": 1 / 24, "hour": 1 / 24}
 _DAYS |= {"d": 1.0, "day": 1.0, "j": 1.0, "jour": 1.0, "tag": 1.0, "month": 365.25 / 12}
 _SPELLINGS = {"cumec": "m3/s", "cumecs": "m3/s", "cms": "m3/s", "cfs": "ft3/s"}
+_FLOW = re.compile(
+    r"^q(obs|sim|spec|mean|mm|ls|m3s|cfs|d)?\d*$|flow|disch|runoff|abfluss|debit|caudal|00060"
+)
+
+
+def is_flow(name: str, unit: str) -> bool:
+    """Whether a column's unit, or else its name, says that it holds a river's flow.
+
+    Example:
+        >>> is_flow("Fulda", "m³/s"), is_flow("Q", ""), is_flow("Head", "m"), is_flow("Flow", "%")
+        (True, True, False, False)
+    """
+    bare = normalize_name(split_unit(name)[0])
+    is_named = bool(_FLOW.search(bare)) and not re.search(r"coef|ratio|anom|log|index", bare)
+    return bool(volume_factor(unit, 1) or (is_named and depth_factor(unit or "mm", 1)))
 
 
 def days_in(step: str) -> float:

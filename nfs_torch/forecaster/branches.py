@@ -38,7 +38,7 @@ def run_members(predictor: Predictor, members: Members) -> tuple[Issued, np.ndar
         issued, case, step = _branch(predictor, members, member, issue, record, trunk)
         if not len(case):
             continue
-        outputs = predictor.model.predict_raw(issued.windows, predictor.device).double()
+        outputs = predictor.predict_raw(members.table, issued.times.rows, issued.windows).double()
         if recipe.ahead:
             raw[member[case], issue[case]] = outputs.view(len(case), len(leads), -1)
         else:

@@ -16,7 +16,7 @@ from nfs_torch.features.planning import DEFAULT_LAGS, Lags, Plan
 from nfs_torch.features.splits import Scheme
 from nfs_torch.features.steps import as_steps
 from nfs_torch.fingerprint import fingerprint
-from nfs_torch.forecaster.default_model import suits_water_balance
+from nfs_torch.forecaster.default_model import defaults_to_water_balance
 from nfs_torch.presets import instantiate, make_estimator, read_preset
 
 SIMULATION_MEMORY = (3.0, 12.0, 50.0)
@@ -83,7 +83,7 @@ class Settings:
 
     def _for_data(self, tables: list[Table]) -> Self:
         """Itself, or a copy with the water balance if that is the default for these series."""
-        if self.model is None and suits_water_balance(self, tables):
+        if self.model is None and defaults_to_water_balance(self, tables):
             return replace(self, model="water_balance")
         return self
 

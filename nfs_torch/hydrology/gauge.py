@@ -75,7 +75,9 @@ class Gauge(nn.Module):
         """
         flow, terms = self.uncorrected(records, stores)
         if self.weights is not None:
-            correction = sum(term * weight for term, weight in zip(terms, self.weights.T, strict=True))
+            correction = sum(
+                term * weight for term, weight in zip(terms, self.weights.T, strict=True)
+            )
             flow = (self.root(flow) + correction).clamp_min(0).square() * self.mean_flow
         return flow / self.depths(records)[..., None]
 

@@ -118,8 +118,7 @@ class Weather(Step):
         return [
             name
             for name in columns_of(quantity, frame)
-            if name not in taken
-            and (quantity == "temperature" or self._may_be_a_total(name))
+            if name not in taken and (quantity == "temperature" or self._may_be_a_total(name))
         ]
 
     def _may_be_a_total(self, name: str) -> bool:
@@ -245,14 +244,18 @@ class Weather(Step):
         told += [f"PET from {source('pet')}"] * bool(own["pet"])
         text = f"The catchment model takes {', '.join(told)}."
         if not own["pet"]:
-            text += f" It estimates PET from the season{' and temperature' * bool(own['temperature'])}."
+            text += (
+                f" It estimates PET from the season{' and temperature' * bool(own['temperature'])}."
+            )
         text += " Without temperature it has no snow." * (not own["temperature"])
         used = {*own["rain"], *own["temperature"], *own["pet"]}
         if unused := [name for name in names if name not in used]:
             text += f" It does not use {listed(unused)}."
         notes = [f"{text} Choose other columns with rain=, temperature= and pet=."]
         if own["is_guess"]:
-            area = (volume_factor(self.units.get(own["flow"], "m3/s"), self.step_days) or 0) / own["depth"]
+            area = (volume_factor(self.units.get(own["flow"], "m3/s"), self.step_days) or 0) / own[
+                "depth"
+            ]
             notes.append(
                 f"The catchment's area is unknown, so {own['flow']!r} was scaled to the runoff "
                 "that is usual in this climate"
