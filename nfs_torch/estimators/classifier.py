@@ -16,7 +16,7 @@ from nfs_torch.estimators.base import Estimator, settings
 from nfs_torch.estimators.problem import Context, Problem
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning.structure.antecedents import View
-from nfs_torch.learning.structure.curves import curved_selection, stretch_centers
+from nfs_torch.learning.structure.curves import Stretches, curved_selection, find_stretches
 from nfs_torch.model.heads import ClassHead, Head
 
 
@@ -113,18 +113,20 @@ class Classifier(ClassifierMixin, Estimator):
         return order[share.argsort(stable=True)]
 
 
-def finer_sets(problem: Problem, view: View, usual: int) -> dict[int, Tensor]:
-    """The centers of the most telling input's sets, if the classes need more than the usual number.
+def stretches_of(problem: Problem, view: View) -> tuple[int, Stretches]:
+    """The most telling of the inputs that the rules look at, and how the classes cut it."""
 
-    The key is that input's position among those that the rules look at.
-    """
-
-    def find() -> tuple[int, Tensor]:
+    def find() -> tuple[int, Stretches]:
         x, y = problem.rows(problem.train)
         (best,) = curved_selection(seen := view.seen(x), y, 1)
-        return best, stretch_centers(seen[:, best], y)
+        return best, find_stretches(seen[:, best], y)
 
-    best, centers = problem.cached(("stretches", id(view)), find)
+    return problem.cached((Stretches, repr(view)), find)
+
+
+def finer_sets(problem: Problem, view: View, usual: int) -> dict[int, Tensor]:
+    """The centers of the most telling input's sets, if the classes need more than usual."""
+    best, (centers, _) = stretches_of(problem, view)
     return {best: centers} if len(centers) > usual else {}
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from nfs_torch.baselines import Average
 from nfs_torch.checks import choose, require_counts
 from nfs_torch.estimators.base import settings
-from nfs_torch.estimators.classifier import Classifier
+from nfs_torch.estimators.classifier import Classifier, stretches_of
 from nfs_torch.estimators.fuzzy import FuzzyEstimator
 from nfs_torch.estimators.problem import Context, Problem, Trained
 from nfs_torch.estimators.stacks import Fit, train_all
@@ -25,15 +25,19 @@ from nfs_torch.estimators.tree import (
     preference_of,
 )
 from nfs_torch.features.scaling import Standardize
-from nfs_torch.fuzzy import TSK, Antecedent, Tree, TreeTSK
+from nfs_torch.fuzzy import TSK, Antecedent, Grid, Tree, TreeTSK
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.memberships.placing import Shapes, per_input
+from nfs_torch.fuzzy.stacking import repeat
 from nfs_torch.learning import History, Learner, Schedule
 from nfs_torch.learning.rule_tuning import rule_table
 from nfs_torch.learning.structure.antecedents import View, place_rules_, unplaced_rules
 from nfs_torch.learning.structure.clustering import CLUSTERINGS
+from nfs_torch.learning.structure.sets import input_sets
+from nfs_torch.learning.structure.splits import KNOTS
 
 _LARGEST_TREE = 64
+_DECIDES = 0.8  # the accuracy from which one input counts as telling the classes apart
 _AUTO_TERMS = 16, 6  # for a table and for a series
 
 
@@ -239,4 +243,54 @@ def _constrain(layer: TSK, _: Any) -> None:
 
 @settings
 class TSKClassifier(Classifier, _TSK):
-    """:class:`TSKRegressor`'s system, whose equations give the log-odds of each class."""
+    """A TSK system whose rules each conclude a class, and whose equations give the log-odds.
+
+    A tree is grown to separate the classes, so that most rules hold one. Every rule then gets a
+    logistic model, which decides the doubtful rows. If one input alone tells the classes apart, in
+    more stretches than a tree can name, ``init="auto"`` makes a rule for each stretch instead.
+
+    The settings are those of :class:`TSKRegressor` and :class:`Classifier`, except as follows.
+
+    Attributes:
+        n_rules: The most rules. By default 8, or one for each class if that is more, up to 64.
+        max_terms: ``"auto"`` allows all inputs.
+    """
+
+    n_rules: int | None = field(default=None, kw_only=False)  # type: ignore[assignment]
+    init: str = "auto"
+
+    @property
+    def _method(self) -> str:
+        return super(TSKClassifier, self._sized(2))._method
+
+    def _sized(self, classes: int) -> "TSKClassifier":
+        """A copy whose settings that depend on the classes are filled in."""
+        own = copy.copy(self)
+        own.n_rules = min(max(8, classes), _LARGEST_TREE) if own.n_rules is None else own.n_rules
+        own.max_terms = None if own.max_terms == "auto" else own.max_terms
+        return own
+
+    def _build(self, problem: Problem) -> nn.Module:
+        x, y = problem.rows(problem.train)
+        if self.init == "auto" and self._method == "tree":
+            view = self._view(problem, self._auto_inputs[0])
+            best, (centers, accuracy) = stretches_of(problem, view)
+            if KNOTS <= len(centers) <= (self.n_rules or _LARGEST_TREE) and accuracy > _DECIDES:
+                grid = Grid(input_sets([centers], ["triangular"]), [len(centers)])
+                rules = View(x.shape[1], [view.chosen[best]], None).around(grid)
+                return self._layer(x, y, antecedent=rules, fallback=self._fallback())
+        return super(TSKClassifier, self._sized(y.shape[1]))._build(problem)
+
+    def _draw(self, core: Any, problem: Problem, seeds: Tensor) -> None:
+        if self._method != "tree":
+            return super()._draw(core, problem, seeds)
+        core.consequent.coefficients.data.zero_()
+        if isinstance(core, TreeTSK):  # splits that serve constants separate the classes
+            tree = Tree(core.in_features, core.n_rules, self.max_conditions).to(core.preference)
+            with torch.random.fork_rng([]):
+                constants: Any = TreeTSK(core.in_features, core.out_features, tree, [])
+            constants = repeat(constants, core.stack_size) if core.stack_size else constants
+            constants.antecedent, constants.preference = core.antecedent, core.preference
+            grow_tree_(constants, problem, False, None)
+            core.lineage.copy_(constants.lineage)
+        return None

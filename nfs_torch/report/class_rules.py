@@ -22,6 +22,7 @@ def rule_probabilities(model: FittedModel, x: Tensor, shares: Tensor) -> Tensor:
         shares: Each rule's share of the firing on those rows, ``(rows, rules)``.
     """
     own = model.head(model.layer.rule_outputs(model.scaled(x).nan_to_num(0.0).to(x)))
+    own = own[:, : shares.shape[1]]  # a tree's last rules may be unused
     weights = (shares + 1e-12).unsqueeze(-1)  # a rule that never fires is averaged over all rows
     return (own * weights).sum(0) / weights.sum(0)
 

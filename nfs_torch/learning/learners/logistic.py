@@ -37,8 +37,7 @@ class LogisticHybrid(Learner):
 
     def refit(self, model: nn.Module, samples: Samples, history: History) -> None:
         device = device_of(model)
-        ridge, table = (history.choices[name].to(device) for name in ("ridge", "coefficients"))
-        LogisticFit(samples.to(device), model).solve(ridge, table)
+        LogisticFit(samples.to(device), model).solve(history.choices["ridge"].to(device))
 
     def shared_layout(self, model: nn.Module, rows: int) -> Hashable:
         return -(-rows // CHOOSING_ROWS)

@@ -1,6 +1,7 @@
 """What single inputs of a table say about the targets, when their effects may be curved."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -43,8 +44,15 @@ def curved_selection(x: Tensor, y: Tensor, count: int) -> list[int]:
     return chosen
 
 
-def stretch_centers(values: Tensor, indicators: Tensor) -> Tensor:
-    """The middle of each stretch of an input in which one class leads.
+class Stretches(NamedTuple):
+    """The middle of each stretch of an input, and the share of rows in their stretch's class."""
+
+    centers: Tensor
+    accuracy: float
+
+
+def find_stretches(values: Tensor, indicators: Tensor) -> Stretches:
+    """Cut an input into stretches, in each of which one class leads.
 
     A cut must gain more likelihood than the Bayesian information criterion asks for.
     """
@@ -58,7 +66,8 @@ def stretch_centers(values: Tensor, indicators: Tensor) -> Tensor:
     )
     leaders = tree.set_params(random_state=0).fit(x, labels).predict(x)
     starts = (leaders[1:] != leaders[:-1]).nonzero()[0] + 1
-    return torch.stack([part.mean() for part in values[order].tensor_split(starts.tolist())])
+    centers = [part.mean() for part in values[order].tensor_split(starts.tolist())]
+    return Stretches(torch.stack(centers), float((leaders == labels).mean()))
 
 
 def _terms(x: Tensor) -> Tensor:
