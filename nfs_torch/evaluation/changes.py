@@ -1,50 +1,53 @@
 """Changing a record's weather, as a climate scenario asks."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nfs_torch.data.table import find_column, listed, normalize_name
-from nfs_torch.features.quantities import columns_of, quantity_of
+from nfs_torch.features.quantities import quantity_of
+from nfs_torch.features.recipe import Recipe
+from nfs_torch.features.steps.weather import Weather
 
 _CHANGE = re.compile(r"(?P<sign>[-+*x])\s*(?P<size>\d+\.?\d*|\.\d+)\s*(?P<percent>%)?")
 _ALL_OF = {"precip": "rain", "precipitation": "rain", "temp": "temperature"}
 _ALL_OF |= {quantity: quantity for quantity in ("rain", "temperature", "pet")}
 _OUDIN_ZERO = -5.0  # °C, at which potential evaporation ends
-_LEAST_IN_KELVIN = 150.0
 
 
 def changed(
-    weather: pd.DataFrame, changes: Mapping[str, Any], inputs: Sequence[str], units: dict[str, str]
+    weather: pd.DataFrame, changes: Mapping[str, Any], recipe: Recipe
 ) -> tuple[pd.DataFrame, list[str]]:
     """The weather after some changes, and a sentence on each.
 
     Args:
         weather: Dated columns.
         changes: See :func:`~nfs_torch.scenario`.
-        inputs: The columns that the model reads.
-        units: The unit of each column that states one.
+        recipe: Says which columns the model reads, and what they hold.
     """
+    inputs, quantities = recipe.needed, _quantities(weather, recipe)
+    pets = [name for name in inputs if quantities[name] == "pet"]
     if not changes:
         raise ValueError(f"name a change, such as precip=-10% or temp=+2, of {listed(inputs)}")
     after, notes, done = weather.copy(), [], list[str]()
     for key, change in changes.items():
-        names = _columns(weather, key)
+        names = _columns(quantities, key)
         if twice := [name for name in names if name in done]:
             raise ValueError(f"{twice[0]!r} is changed twice")
-        drives_pet = quantity_of(names[0]) == "temperature" and columns_of("pet", inputs)
+        drives_pet = quantities[names[0]] == "temperature" and pets
         if not (drives_pet or {*names} & {*inputs}):
             raise ValueError(f"the model does not read {listed(names)}, only {listed(inputs)}")
         for name in names:
-            after[name] = _applied(weather[name], key, change)
+            after[name] = _applied(weather[name], quantities[name], key, change)
         notes.append(f"Changed {listed(names)} by {change}.")
         done += names
-    warmed = columns_of("temperature", done)
-    for name in (name for name in columns_of("pet", inputs) if warmed and name not in done):
-        before, later = (_celsius(frame[warmed], units) for frame in (weather, after))
+    temperatures = [name for name, quantity in quantities.items() if quantity == "temperature"]
+    temperatures = [name for name in temperatures if name in inputs] or temperatures
+    for name in (name for name in pets if {*temperatures} & {*done} and name not in done):
+        before, later = (_celsius(frame[temperatures], recipe.units) for frame in (weather, after))
         after[name] = weather[name] * _evaporation_factor(before, later)
         notes.append(
             f"{name!r} follows the temperature as in Oudin's formula, and changes by "
@@ -54,13 +57,23 @@ def changed(
     return after, notes
 
 
-def _columns(weather: pd.DataFrame, key: str) -> list[str]:
+def _quantities(weather: pd.DataFrame, recipe: Recipe) -> dict[str, str | None]:
+    """What each column holds: what a catchment model took it for, or else what its name says."""
+    found = {name: quantity_of(name) for name in weather.columns}
+    for step in recipe.steps:
+        for quantity in ("rain", "temperature", "pet") if isinstance(step, Weather) else ():
+            found |= dict.fromkeys(step.fitted[quantity], quantity)
+    return found
+
+
+def _columns(quantities: dict[str, str | None], key: str) -> list[str]:
     """All the columns of a quantity, or the one that a key names."""
-    quantity = _ALL_OF.get(normalize_name(key))
-    return (quantity and columns_of(quantity, weather.columns)) or [find_column(weather, key)]
+    wanted = _ALL_OF.get(normalize_name(key), "")
+    names = [name for name, quantity in quantities.items() if quantity == wanted]
+    return names or [find_column(quantities, key)]
 
 
-def _applied(values: pd.Series, key: str, change: Any) -> pd.Series:
+def _applied(values: pd.Series, quantity: str | None, key: str, change: Any) -> pd.Series:
     """A column after one change, or after one for each calendar month."""
     each = list(change) if isinstance(change, list | tuple) else [change]
     found: Any = [_CHANGE.fullmatch(text.strip()) for text in each if isinstance(text, str)]
@@ -71,7 +84,6 @@ def _applied(values: pd.Series, key: str, change: Any) -> pd.Series:
         )
     steps = np.array([_factor_and_offset(**one.groupdict()) for one in found])
     factor, offset = steps[(pd.DatetimeIndex(values.index).month - 1) % len(steps)].T
-    quantity = quantity_of(str(values.name))
     if quantity == "temperature" and (factor != 1).any():
         raise ValueError(f"a temperature has no true zero; change it by degrees, as in {key}=+2")
     if quantity in ("rain", "pet") and offset.any():
@@ -91,10 +103,7 @@ def _factor_and_offset(sign: str, size: str, percent: str | None) -> tuple[float
 
 
 def _celsius(temperatures: pd.DataFrame, units: dict[str, str]) -> pd.Series:
-    mean = temperatures.mean(axis=1)
-    if normalize_name(units.get(temperatures.columns[0], "")).endswith(("f", "fahrenheit")):
-        return (mean - 32) / 1.8
-    return mean - 273.15 if mean.min() > _LEAST_IN_KELVIN else mean
+    return (temperatures - scales["zero"]).mul(scales["slope"]).mean(axis=1)
 
 
 def _evaporation_factor(before: pd.Series, after: pd.Series) -> pd.Series:

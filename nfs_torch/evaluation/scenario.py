@@ -90,7 +90,7 @@ def _simulated(
     inputs = {name: recipe.screened(table, name).values for name in recipe.needed}
     spelt = [find_column(table, name_in(table, name, recipe.means)) for name in inputs]
     weather = table.frame.drop(columns=spelt).assign(**inputs)
-    after, notes = changed(weather, changes, list(inputs), table.units | recipe.units)
+    after, notes = changed(weather, changes, recipe)
     runs = {
         name: predictor.frame(predictor.issue(replace(table, frame=frame))).set_index("time")
         for name, frame in {"baseline": weather, "scenario": after}.items()

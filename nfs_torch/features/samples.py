@@ -20,6 +20,8 @@ class Windows:
         length: The number of steps in a window.
         starts: For each window, the step at which the unbroken record that holds it begins, or
             ``None`` for loose windows. A model that remembers more than a window runs from there.
+        forks: For each window, the step of the first record from which its own record branches
+            off, as a weather forecast does. Only a model with a ``fork_overlap`` is given these.
 
     Example:
         >>> windows = Windows(torch.arange(5.0)[:, None], torch.tensor([2, 4]), 3)
@@ -32,6 +34,7 @@ class Windows:
     ends: Tensor
     length: int
     starts: Tensor | None = None
+    forks: Tensor | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -41,18 +44,20 @@ class Windows:
         return len(self.ends)
 
     def __getitem__(self, rows: Any) -> "Windows":
-        starts = None if self.starts is None else self.starts[rows]
-        return Windows(self.series, self.ends[rows], self.length, starts)
+        return self._with_steps(lambda steps: steps[rows])
 
     def to(self, *args: Any) -> "Windows":
         """Move or cast the record, as ``Tensor.to`` does."""
         series = self.series.to(*args)
-        starts = None if self.starts is None else self.starts.to(series.device)
-        return Windows(series, self.ends.to(series.device), self.length, starts)
+        return self._with_steps(lambda steps: steps.to(series.device)).over(series)
 
     def over(self, series: Tensor) -> "Windows":
         """The same windows over other values."""
         return replace(self, series=series)
+
+    def _with_steps(self, change: Callable[[Tensor], Tensor]) -> "Windows":
+        starts, forks = (None if x is None else change(x) for x in (self.starts, self.forks))
+        return Windows(self.series, change(self.ends), self.length, starts, forks)
 
     def dense(self) -> Tensor:
         """The windows as a tensor. This copies, so take a batch first."""

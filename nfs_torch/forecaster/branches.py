@@ -13,7 +13,7 @@ from nfs_torch.features.samples import Windows, reads_records
 from nfs_torch.forecaster.members import Members
 from nfs_torch.forecaster.predictor import Issued, Predictor
 
-_NUMBERS_AT_ONCE = 2**23
+_NUMBERS_AT_ONCE = 2**22
 
 
 def run_members(predictor: Predictor, members: Members) -> tuple[Issued, np.ndarray]:
@@ -31,8 +31,9 @@ def run_members(predictor: Predictor, members: Members) -> tuple[Issued, np.ndar
     flags, estimated = np.full(issues, -1), np.zeros(issues, bool)
 
     cases = np.argwhere(reaches[..., 0].T)[:, ::-1]  # in order of issue
-    history = len(trunk.series) if reads_records(predictor.model) else trunk.length
-    size = (history + _history(predictor) + steps) * trunk.series.shape[1]
+    is_whole = reads_records(predictor.model) and not hasattr(predictor.model.core, "fork_overlap")
+    length = len(trunk.series) if is_whole else _branch_length(predictor, steps)
+    size = (length + _history(predictor) + steps) * trunk.series.shape[1]
     for chunk in np.array_split(cases, max(1, len(cases) * size // _NUMBERS_AT_ONCE)):
         member, issue = chunk.T
         issued, case, step = _branch(predictor, members, member, issue, record, trunk)
@@ -127,11 +128,22 @@ def _grafted(
         early: For each window, how many steps before the tail's end it ends.
     """
     last = torch.from_numpy(rows) + trunk.length - 1
-    lengths = torch.full_like(last, trunk.length + int(early.max(initial=0)))
-    lengths = (last + 1 if reads_records(predictor.model) else lengths).clamp_min(tails.shape[1])
+    length = _branch_length(predictor, tails.shape[1])
+    is_forked = hasattr(predictor.model.core, "fork_overlap") and bool(length <= last.min())
+    is_whole = reads_records(predictor.model) and not is_forked
+    lengths = (last + 1).clamp_min(tails.shape[1]) if is_whole else torch.full_like(last, length)
     stops = lengths.cumsum(0)
     steps = torch.arange(int(stops[-1])) + (last + 1 - stops).repeat_interleave(lengths)
     series = trunk.series[steps.clamp_min(0)]
     series[stops[:, None] - torch.arange(tails.shape[1], 0, -1)] = tails
+    forks = None
+    if is_forked:  # the model goes on from its stores in the record, which therefore comes first
+        series, stops = torch.cat([trunk.series, series]), stops + len(trunk.series)
+        forks = (last - length)[case]
     ends = stops[case] - 1 - torch.from_numpy(early)
-    return Windows(series, ends, trunk.length, (stops - lengths)[case])
+    return Windows(series, ends, trunk.length, (stops - lengths)[case], forks)
+
+
+def _branch_length(predictor: Predictor, steps: int) -> int:
+    """How many rows a model reads in one case with so many steps of weather, unless it is all."""
+    return steps + getattr(predictor.model.core, "fork_overlap", predictor.window - 1)

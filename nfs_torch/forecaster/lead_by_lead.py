@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
-from torch import nn
 
 from nfs_torch.estimators.base import Estimator
 from nfs_torch.estimators.problem import Context, Problem, Trained
-from nfs_torch.estimators.stacks import Fit, sort_into_stacks
+from nfs_torch.estimators.stacks import Fit, train_all
 from nfs_torch.features.recipe import Recipe
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning.procedure import Schedule
@@ -80,18 +79,8 @@ class LeadByLead(Estimator):
         for lead, part in zip(self.recipe.leads, problem.parts, strict=True):
             own = replace(schedule, checkpoint=path and f"{path}.lead{lead}")
             fits.append(Fit(self.model, part, own, own.checkpoint))
-        stacks, errors = sort_into_stacks(fits)
-        outcomes: dict[int, Any] = dict(errors)
-        for stack in stacks:
-            stack.train()
-            outcomes.update(zip(stack.positions, stack.members(), strict=True))
-        cores: list[nn.Module] = []
-        for _, outcome in sorted(outcomes.items()):
-            if isinstance(outcome, Exception):
-                raise outcome
-            cores.append(outcome.core)
-        each = zip(problem.parts, cores, strict=True)
-        return Trained(LeadModels([part.around(core) for part, core in each]))
+        each = zip(problem.parts, train_all(fits), strict=True)
+        return Trained(LeadModels([part.around(trained.core) for part, trained in each]))
 
     def _of_lead(self, samples: Any, position: int) -> Samples:
         """One lead time's inputs and target."""

@@ -39,6 +39,7 @@ class Gauge(nn.Module):
 
     reads_records = True
     conserves_mass = True
+    fork_overlap = updating.ERRORS  # rows that a branch must repeat, for the latest errors
     weights: Tensor | None
 
     def __init__(
@@ -63,7 +64,12 @@ class Gauge(nn.Module):
         self.register_buffer("weights", weights)
 
     def forward(self, x: Windows) -> Tensor:
-        return x.in_one_pass(self.run)
+        if x.forks is None or x.starts is None:
+            return x.in_one_pass(self.run)
+        stores = self.stores(x.series[None, : int(x.forks.max()) + 1])[0]
+        (firsts, record), steps = x.starts.unique(return_inverse=True), x.ends - x.starts
+        places = firsts[:, None] + torch.arange(int(steps.max()) + 1, device=steps.device)
+        return self.run(x.series[places], stores[firsts.scatter(0, record, x.forks)])[record, steps]
 
     def run(self, records: Tensor, stores: Tensor | None = None) -> Tensor:
         """The forecasts ``(records, steps, leads)`` for ``(records, steps, columns)``.
