@@ -27,7 +27,7 @@ BUDGET = 3 * 30 * 24 * 3650 * 2
 NETWORK = {"model": "cudalstm", "hidden_size": 64, "initial_forget_bias": 3, "output_dropout": 0.4}
 PEER_RUNS: dict[str, dict[str, Any]] = {
     "NeuralHydrology": {"seq_length": 365, "predict_last_n": 1, "batch_size": 128},
-    "NeuralHydrology, a loss on 365 days": {"seq_length": 730, "predict_last_n": 365, "batch_size": 8},
+    "NeuralHydrology, 365 targets": {"seq_length": 730, "predict_last_n": 365, "batch_size": 8},
 }  # fmt: skip
 
 
