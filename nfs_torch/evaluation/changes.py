@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nfs_torch.data.table import find_column, listed, normalize_name
+from nfs_torch.features.amounts import celsius_scale
 from nfs_torch.features.quantities import quantity_of
 from nfs_torch.features.recipe import Recipe
 from nfs_torch.features.steps.weather import Weather
@@ -103,7 +104,9 @@ def _factor_and_offset(sign: str, size: str, percent: str | None) -> tuple[float
 
 
 def _celsius(temperatures: pd.DataFrame, units: dict[str, str]) -> pd.Series:
-    return (temperatures - scales["zero"]).mul(scales["slope"]).mean(axis=1)
+    each = [celsius_scale(units.get(str(name), ""), t.mean()) for name, t in temperatures.items()]
+    slopes, zeros = np.array(each).T
+    return ((temperatures - zeros) * slopes).mean(axis=1)
 
 
 def _evaporation_factor(before: pd.Series, after: pd.Series) -> pd.Series:

@@ -65,6 +65,12 @@ def volume_factor(unit: str, step_days: float) -> float | None:
     return factor and factor / 1000
 
 
+def celsius_scale(unit: str, mean: float) -> tuple[float, float]:
+    """For a temperature with this unit and mean, the °C in one degree and its value at 0 °C."""
+    is_fahrenheit = normalize_name(unit).endswith(("f", "fahrenheit")) if unit else 35 < mean < 150
+    return (5 / 9, 32.0) if is_fahrenheit else (1.0, 273.15 if mean > 150 else 0.0)
+
+
 def expected_runoff_share(rain: float, pet: float) -> float:
     """The share of the rain that runs off in the long run, on the curve of Budyko (1974)."""
     aridity = max(pet, 1e-9) / rain

@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nfs_torch import Forecaster
+from nfs_torch import Forecaster, WaterBalanceRegressor, scenario
 from nfs_torch.cli import main
-from nfs_torch.evaluation.scenario import scenario
 
 DAYS = pd.date_range("2001-01-01", "2004-12-31", name="date")
 DRAWS = np.random.default_rng(0)
@@ -79,6 +78,16 @@ def test_a_model_that_reads_the_flow_and_a_short_record_are_refused(simulator):
         scenario(Forecaster("linear", "Q").fit(RECORD), RECORD, precip="*0.9")
     with pytest.raises(ValueError, match="two years"):
         scenario(simulator, RECORD[:500], precip="*0.9")
+
+
+def test_a_water_balance_knows_its_columns_whatever_their_names():
+    record = RECORD.rename(columns={"Prec": "wet", "ET0": "demand"})
+    settings = {"rain": "wet", "pet": "demand", "mode": "simulation"}
+    model = Forecaster(WaterBalanceRegressor(ensemble=1, max_epochs=3), "Q", **settings).fit(record)
+    drier, warmer = scenario(model, record, precip="-10%"), scenario(model, record, temp="+3")
+    assert all((each.summary["change"] < 0).all() for each in (drier, warmer))
+    assert "'demand' follows the temperature" in warmer.notes[1]
+    assert not any("no water balance" in note for note in drier.notes)
 
 
 def test_the_command_gives_the_same(simulator, tmp_path, monkeypatch, capsys):

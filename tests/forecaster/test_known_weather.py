@@ -5,7 +5,13 @@ import pandas as pd
 import pytest
 
 import nfs_torch as nfs
-from nfs_torch import Forecaster, LinearRegressor, NetworkRegressor, TSKRegressor
+from nfs_torch import (
+    Forecaster,
+    LinearRegressor,
+    NetworkRegressor,
+    TSKRegressor,
+    WaterBalanceRegressor,
+)
 from nfs_torch.cli import main
 
 LSTM = {"lstm": {"hidden": 4}, "linear": {}}
@@ -16,6 +22,7 @@ CASES = {
         TSKRegressor(2, max_epochs=2, head="exceedance"),
         {"features": ["effective", "pca", "calendar", "jitter"], "select": "ccf"},
     ),
+    "water balance": (WaterBalanceRegressor(ensemble=1, max_epochs=1), {}),
     "lstm": (NetworkRegressor(LSTM, window=6, max_epochs=1, head="quantile"), {}),
 }
 LEADS, CHANGED = [1, 2, 4], 370

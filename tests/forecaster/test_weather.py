@@ -9,7 +9,14 @@ import pytest
 from pandas.testing import assert_frame_equal
 from scipy.signal import lfilter
 
-from nfs_torch import Forecaster, LinearRegressor, NetworkRegressor, Stream, TSKRegressor
+from nfs_torch import (
+    Forecaster,
+    LinearRegressor,
+    NetworkRegressor,
+    Stream,
+    TSKRegressor,
+    WaterBalanceRegressor,
+)
 from nfs_torch.cli import main
 
 DRAWS, ROWS = np.random.default_rng(0), 1500
@@ -26,6 +33,8 @@ CASES = {
     "steps": (LinearRegressor(), KNOWN | {"features": ["wavelet", "calendar"], "memory": [5]}),
     "one lead": (TSKRegressor(2, max_epochs=1), {"horizon": [3], "known_weather": True}),
     "lstm": (NetworkRegressor(LSTM, window=6, max_epochs=1, head="gaussian"), KNOWN),
+    "stores": (WaterBalanceRegressor(ensemble=2, max_epochs=1), KNOWN),
+    "simulated stores": (WaterBalanceRegressor(ensemble=1, max_epochs=1), {"mode": "simulation"}),
     "simulation": (LinearRegressor(), {"mode": "simulation", "memory": [3]}),
 }
 
@@ -52,7 +61,7 @@ def archive(count, error, first=600):
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_perfect_archive_gives_what_the_record_itself_gives(case):
-    forecaster, keys = fitted(case), ["time"] if case == "simulation" else ["time", "lead"]
+    forecaster, keys = fitted(case), ["time"] if "simulat" in case else ["time", "lead"]
     found = forecaster.predict(RECORD, weather=archive(2, 0, ROWS - 40), threshold=3)
     expected = found[keys].merge(forecaster.predict(RECORD, threshold=3))
     assert found["issue_time"].nunique() == 37
@@ -68,6 +77,12 @@ def test_the_weather_to_come_needs_no_history(case):
     assert (found["issue_time"] == PAST.index[-1]).all()
     np.testing.assert_allclose(found["simulated"], expected["simulated"], 1e-5)
     assert found["flag"].tolist() == expected["flag"].tolist()
+
+
+def test_an_archive_of_the_validation_period_meets_parameters_that_never_saw_it():
+    found = fitted("stores").predict(RECORD, weather=archive(1, 0, 1030)[:120])
+    expected = found[["time", "lead"]].merge(fitted("stores").predict(RECORD))
+    np.testing.assert_allclose(found["simulated"], expected["simulated"], 1e-9)
 
 
 def test_a_gauge_that_missed_its_last_readings_still_gives_a_flagged_forecast():
@@ -163,7 +178,7 @@ def test_a_model_that_reads_no_coming_weather_refuses_it():
         Forecaster("linear", "Q").fit(RECORD).predict(PAST, weather=COMING)
 
 
-@pytest.mark.parametrize("case", ["steps", "lstm", "simulation"])
+@pytest.mark.parametrize("case", ["steps", "lstm", "stores", "simulated stores"])
 def test_a_model_that_cannot_learn_is_carried_forward_as_one_predict(case, tmp_path):
     stream = Stream.of(fitted(case)).update(RECORD[:-6])
     for day in range(ROWS - 6, ROWS - 3):

@@ -11,6 +11,7 @@ import pandas as pd
 
 from nfs_torch.data.table import Table, find_columns, listed, normalize_name, split_unit
 from nfs_torch.features.amounts import (
+    celsius_scale,
     days_in,
     depth_factor,
     expected_runoff_share,
@@ -149,9 +150,7 @@ class Weather(Step):
             names = means or names
         scales = {}
         for name in names:
-            unit, mean = normalize_name(self.units.get(name, "")), frame[name].mean()
-            is_fahrenheit = unit.endswith(("f", "fahrenheit")) if unit else 35 < mean < 150
-            slope, zero = (5 / 9, 32.0) if is_fahrenheit else (1.0, 273.15 if mean > 150 else 0.0)
+            slope, zero = celsius_scale(self.units.get(name, ""), frame[name].mean())
             scales[name] = [slope / len(names), zero]
         return scales
 
