@@ -38,6 +38,7 @@ def samples(
     window: int,
     reads: str = "inputs",
     purge: int | None = None,
+    most: int | None = None,
 ) -> list[Samples]:
     """The samples that train, that validate, and that calibrate the intervals.
 
@@ -52,6 +53,7 @@ def samples(
         reads: Which columns they hold.
         purge: If given, how many rows before its issue time a sample depends on. Samples that
             would read a test row are dropped, as are those whose target a test sample reads.
+        most: If a period has more samples than this, so many are drawn at random.
     """
     targets, places = [], []
     for table, labels, found in zip(tables, period, issues, strict=True):
@@ -80,7 +82,10 @@ def samples(
                 "record, fewer lags, a shorter horizon, inputs with fewer gaps or another split"
                 + _worst_gaps(recipe, tables, [labels == number for labels in period])
             )
-        chosen.append(np.flatnonzero(rows))
+        usable = np.flatnonzero(rows)
+        if most and len(usable) > most:
+            usable = np.sort(np.random.default_rng(0).choice(usable, most, replace=False))
+        chosen.append(usable)
     training, validation = chosen
     is_enough = calibrates_alone(y[validation], y[training])
     chosen.append(validation if is_enough else np.concatenate([validation, training]))

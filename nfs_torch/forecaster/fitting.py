@@ -86,7 +86,11 @@ class Workspace:
     def fit(self, members: dict[Any, Member], scored: bool) -> Outcome:
         """Fit and calibrate members, which are given by their labels, and score them if asked."""
         needed = {member.features_key for member in members.values()}
-        self._features = {key: kept for key, kept in self._features.items() if key in needed}
+        self._features = {
+            key: kept
+            for key, kept in self._features.items()
+            if key in needed and not getattr(kept, "is_large", False)
+        }
         outcome, fits, cases = Outcome([], {}), {}, {}
         for label, member in members.items():
             try:
@@ -147,13 +151,15 @@ def _finish(
         ready = case.ready
         predictor.calibrate(*ready.calibration, ready.was_learnt if ready.borrows else None)  # type: ignore[call-arg]
         if scored:
-            features = case.features
-            issued = list(map(predictor.issue, features.tables, features.issue_times(case.reads)))
-            fitted.scores = np.stack(list(map(predictor.scores, issued, features.targets)))[None]
-            if reason := why_unsaved(predictor):
+            features, reason, scores = case.features, why_unsaved(predictor), []
+            each_series = features.tables, features.issue_times(case.reads), features.targets
+            for table, times, targets in zip(*each_series, strict=True):
+                scores.append(predictor.scores(issued := predictor.issue(table, times), targets))
+                if reason:
+                    predictor.record(issued)
+            fitted.scores = np.stack(scores)[None]
+            if reason:
                 fitted.notes = [[*ready.notes, f"{reason}, so the run keeps no model file for it."]]
-                for each_series in issued:
-                    predictor.record(each_series)
         return fitted, {}
 
     core, reporting, spread = stack.core.eval(), _reporting(stack, predictors), None

@@ -31,6 +31,9 @@ from nfs_torch.forecaster.scoring import Targets
 from nfs_torch.forecaster.settings import Settings
 from nfs_torch.model.heads import flood_threshold
 
+LARGE = 2**20
+"""The rows of pooled series beyond which memory is spared."""
+
 _MOST_NAMED = 8  # series in a note
 
 
@@ -81,6 +84,9 @@ class Features:
     Args:
         asked: The forecaster. Of its model, only whether it is a catchment model matters.
         tables: One series, or several that are pooled.
+
+    Attributes:
+        is_large: Whether it pools more than ``LARGE`` rows.
     """
 
     def __init__(self, asked: Settings, tables: Sequence[Table]) -> None:
@@ -89,6 +95,7 @@ class Features:
             if self.plan.steps or asked.transform:
                 raise ValueError("a catchment model takes no features, select or transform")
             self.plan = replace(self.plan, steps=[Weather.of(tables, **asked._of_the_catchment())])
+        self.is_large = len(tables) > 1 and sum(len(table.frame) for table in tables) > LARGE
         plan, self.memory = self.plan, asked._time_constants()
         self.scheme = scheme = asked._scheme(plan.plain)
         self.division = scheme.divide(tables, plan.target, plan.plain, bool(plan.classes))
@@ -201,7 +208,15 @@ class Features:
         if self.scheme.purges:
             purge = recipe.reach + max(recipe.longest_lag, steps_remembered(front, window) - 1)
             times = [recipe.issue_times(table, reads) for table in self.visible]
-        parts = samples(recipe, self.visible, self.period, times, window, reads, purge)
+        most = LARGE if self.is_large and front is not None else None
+        parts = samples(recipe, self.visible, self.period, times, window, reads, purge, most)
+        if self.is_large:  # the samples hold a copy, and the fit needs the room
+            del self._kept[reads]
+        if parts[0].rows == most:
+            notes.append(
+                f"A model of flat rows learns from {most:,} samples, drawn at random from all the "
+                "series. Networks and the water balance learn from every step."
+            )
         targets = recipe.to_units(parts[0].y.numpy())
         if np.nanmin(targets) == np.nanmax(targets):
             notes.append(

@@ -203,3 +203,14 @@ def test_a_terminal_gets_one_bar_with_the_time_left(monkeypatch):
         show(line)
     show.close()
     assert "model 3 of 12: [red] (about 10 min left)" in screen.getvalue()
+
+
+def test_a_large_regional_fit_of_flat_rows_draws_from_every_basin(monkeypatch):
+    whole = Forecaster("linear", regional=True).fit(BASINS)
+    monkeypatch.setattr("nfs_torch.forecaster.preparing.LARGE", 1000)
+    drawn = Forecaster("linear", regional=True).fit(BASINS)
+    assert "learns from 1,000 samples" in " ".join(drawn.notes_)
+    first, second = (fitted.score(BASINS) for fitted in (whole, drawn))
+    assert first["n"].equals(second["n"])
+    assert second["nse"].median() == pytest.approx(first["nse"].median(), abs=0.05)
+    assert Forecaster(regional=True).prepare(BASINS, LSTM).train.rows > 1000
