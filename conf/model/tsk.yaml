@@ -1,5 +1,5 @@
 # @package _global_
-# A TSK system on clustered rules.
+# A TSK system of at most eight short rules, grown as a fuzzy tree.
 model:
   _target_: nfs_torch.TSKRegressor
 search:

@@ -26,6 +26,7 @@ class Context(NamedTuple):
         input_names: Gives the names of a front's outputs.
         output_names: The names of the targets.
         rain: The columns of rain, if the target is a flow that is forecast from them.
+        is_plain: Whether the rows are those of a plain table, with no order in time.
         recipe: What made the windows, for an estimator that reads them.
     """
 
@@ -34,6 +35,7 @@ class Context(NamedTuple):
     input_names: Callable[[Any], Sequence[str]] | None = None
     output_names: Sequence[str] | None = None
     rain: Sequence[str] = ()
+    is_plain: bool = False
     recipe: Any = None
 
 

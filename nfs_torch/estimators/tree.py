@@ -11,6 +11,7 @@ from torch import Tensor
 from nfs_torch.checks import require_counts
 from nfs_torch.data.table import listed, normalize_name, split_unit
 from nfs_torch.estimators.problem import Problem
+from nfs_torch.features.recipe import MAX_INPUTS
 from nfs_torch.features.samples import Samples
 from nfs_torch.fuzzy import TreeTSK
 from nfs_torch.learning.draws import uniform
@@ -21,6 +22,7 @@ from nfs_torch.learning.structure.curves import curved_selection
 from nfs_torch.learning.structure.tree import grow_
 
 _OF_A_COLUMN = re.compile(r"(?:sqrt\()?(.+)\((?:t([-+]\d+)?|store [^()]*)\)\)?")
+_TERMS_OF_A_SERIES, _TERMS_OF_A_TABLE = 6, 16
 _MOST_ROWS = 10_000  # on which a tree is grown
 _PER_LAG = 0.55  # how much less a split counts for each step, up to three, that its input is older
 # Floods decide the skill of a forecast, so they count for more in this choice than in the fit.
@@ -75,15 +77,18 @@ def directions_of(monotonic: Any, names: Sequence[str], rain: Sequence[str]) -> 
     return signs
 
 
-def chosen_terms(problem: Problem, most: int, is_weighted: bool) -> list[int]:
-    """The inputs of the equations, at most so many."""
+def chosen_terms(problem: Problem, max_terms: Any, is_weighted: bool) -> list[int]:
+    """The inputs of the equations, under an estimator's ``max_terms``."""
+    is_table = not problem.is_series or problem.context.is_plain
+    usual = _TERMS_OF_A_TABLE if is_table else _TERMS_OF_A_SERIES
+    most = usual if max_terms == "auto" else MAX_INPUTS if max_terms is None else max_terms
     require_counts(max_terms=most)
 
     def choose() -> list[int]:
         x, y = rows = problem.rows(problem.train)
         if x.shape[1] <= most:
             return list(range(x.shape[1]))
-        if not problem.is_series:
+        if is_table:
             return sorted(curved_selection(x, y, most))
         weight = _weights(rows, _POWER_FOR_TERMS * is_weighted)
         return sorted(forward_selection(x, y, most, weight[0]))

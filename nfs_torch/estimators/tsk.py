@@ -38,14 +38,13 @@ from nfs_torch.learning.structure.splits import KNOTS
 
 _LARGEST_TREE = 64
 _DECIDES = 0.8  # the accuracy from which one input counts as telling the classes apart
-_AUTO_TERMS = 16, 6  # for a table and for a series
 
 
 @settings
 class _TSK(FuzzyEstimator):
     n_rules: int = field(default=8, kw_only=False)
     order: int = 1
-    init: str = "kmeans"
+    init: str = "auto"
     max_conditions: int = 3
     max_terms: int | str | None = "auto"
     if_inputs: Sequence[str | int] | None = None
@@ -75,6 +74,10 @@ class _TSK(FuzzyEstimator):
             )
         return self.init if self.init != "auto" else "kmeans" if asked else "tree"
 
+    def _method_for(self, context: Context) -> str:
+        """:attr:`_method`, for the rows that a forecaster has described or for plain arrays."""
+        return self._method
+
     def _adds_roots(self) -> bool:
         return self._method != "tree" if self.roots is None else self.roots
 
@@ -103,23 +106,18 @@ class _TSK(FuzzyEstimator):
 
     def _view(self, problem: Problem, automatic: int) -> View:
         x, y = problem.rows(problem.train)
-        warps = self._method != "tree" and self.warp is not False
+        warps = self._method_for(problem.context) != "tree" and self.warp is not False
         if (named := self._named_inputs(problem, x.shape[1])) is None:
             return self._selected_view(problem, automatic, warps)
         return View(x.shape[1], named, View.fit(x[:, named], y, None, warps).warp)
 
     def _build(self, problem: Problem) -> nn.Module:
-        if self._method != "tree":
+        if self._method_for(problem.context) != "tree":
             return super()._build(problem)
         (x, y), head = problem.rows(problem.train), problem.head
         count, chosen = x.shape[1], list[int]()
         if choose("order", str(self.order), {"0": False, "1": True}):
-            most: Any = (
-                _AUTO_TERMS[problem.is_series] if self.max_terms == "auto" else self.max_terms
-            )
-            chosen = chosen_terms(
-                problem, count if most is None else most, self._is_weighted(problem)
-            )
+            chosen = chosen_terms(problem, self.max_terms, self._is_weighted(problem))
         low, high = (head.stand_in(y.new_full((y.shape[1],), level)) for level in (0.0, 1.0))
         tree = Tree(count, self.n_rules, self.max_conditions).to(x)
         directions = self._directions(problem.context, problem.front, count)
@@ -132,7 +130,9 @@ class _TSK(FuzzyEstimator):
     def _rules(self, problem: Problem, x: Tensor, view: View) -> Antecedent:
         shapes = per_input(self.membership or "gaussian", view.inputs, "membership")
         shapes = [shapes[k] for k in view.chosen]
-        return unplaced_rules(x, self.n_rules, shapes, self.tnorm, self._method, self.radius)
+        return unplaced_rules(
+            x, self.n_rules, shapes, self.tnorm, self._method_for(problem.context), self.radius
+        )
 
     def _draw(self, core: Any, problem: Problem, seeds: Tensor) -> None:
         super()._draw(core, problem, seeds)
@@ -144,7 +144,7 @@ class _TSK(FuzzyEstimator):
             x = x.masked_fill(y.isnan().any(-1, keepdim=True), torch.nan)
         if isinstance(core.antecedent, Focus):
             x = core.antecedent.view(x.mT).mT
-        return place_rules_(rule_table(core), x, self._method, seeds)
+        return place_rules_(rule_table(core), x, self._method_for(problem.context), seeds)
 
     def _layer(self, x: Tensor, y: Tensor, **parts: Any) -> nn.Module:
         return TSK(x.shape[1], y.shape[1], order=self.order, **parts)
@@ -159,8 +159,10 @@ class TSKRegressor(WithHead, _TSK):
     Attributes:
         n_rules: The most rules. K-means and fuzzy c-means give exactly so many.
         order: 1 for linear equations, 0 for constants.
-        init: ``"tree"``, ``"kmeans"``, ``"fcm"`` or ``"subtractive"``. ``"auto"`` is a tree, unless
-            ``membership``, ``tnorm``, ``warp`` or more than 64 rules ask for k-means.
+        init: ``"tree"``, ``"kmeans"``, ``"fcm"`` or ``"subtractive"``. ``"auto"`` is a tree in a
+            forecaster. On arrays it is k-means, which is a little more accurate there, unless a
+            setting of trees is given. ``membership``, ``tnorm``, ``warp`` or more than 64 rules
+            always ask for k-means.
         max_conditions: The most inputs that one rule of a tree names.
         max_terms: The most inputs in a tree's equations, or ``None`` for all. ``"auto"`` is 6 for a
             series and 16 for a table.
@@ -188,8 +190,13 @@ class TSKRegressor(WithHead, _TSK):
     monotonic: Mapping[str | int, int] | str | None = "auto"
     ensemble: int = 1
 
+    def _method_for(self, context: Context) -> str:
+        of_trees = isinstance(self.monotonic, Mapping), self.max_conditions != 3
+        is_asked = self.init != "auto" or any(of_trees) or self.max_terms != "auto"
+        return self._method if is_asked or context.front is not None else "kmeans"
+
     def _directions(self, context: Context, front: Any, count: int) -> list[int]:
-        is_tree, names = self._method == "tree", self._names(context, front, count)
+        is_tree, names = self._method_for(context) == "tree", self._names(context, front, count)
         directions = directions_of(self.monotonic, names, context.rain if is_tree else ())
         if any(directions) and not is_tree:
             raise ValueError(
@@ -257,7 +264,6 @@ class TSKClassifier(Classifier, _TSK):
     """
 
     n_rules: int | None = field(default=None, kw_only=False)  # type: ignore[assignment]
-    init: str = "auto"
 
     @property
     def _method(self) -> str:

@@ -1,4 +1,4 @@
-"""Whether a target is a quantity that cannot be negative."""
+"""Whether a target is a flow, or any quantity that cannot be negative."""
 
 import re
 
@@ -11,9 +11,23 @@ _SIGNED_NAME = re.compile(
     r"|pegel|wasserstand|niveau|nivel|^(gwl?|wl|h|t|tm(ean|in|ax)|spe?i\d*)$"
 )
 _SIGNED_UNIT = re.compile(r"c?m|ft|feet|m?\W*(aod|asl|nap|nn|nhn)|(°|deg)[cf]")
-_AMOUNT_NAME = re.compile(r"^[qp]\d*$|^q(obs|sim)|flow|disch|runoff|rain|prec|prcp|abfluss|debit")
+_FLOW_NAME = re.compile(r"^q\d*$|^q(obs|sim|mm|m3|cms)|flow|disch|runoff|abfluss|debit|caudal")
+_FLOW_UNIT = re.compile(r"(m3|m\^3|l|ft3)/.+|cfs|cumecs?")
+_AMOUNT_NAME = re.compile(rf"{_FLOW_NAME.pattern}|^p\d*$|rain|prec|prcp")
 _AMOUNT_UNIT = re.compile(r"(m3|m\^3|l|ft3|mm)/.+|cfs|cumecs?|mg/l")
 _OFTEN = 0.01  # the share of exact zeros from which a column is seen to stop at zero
+
+
+def is_flow(name: str, unit: str) -> bool:
+    """Whether a column's name or unit says that it is a river's flow.
+
+    Example:
+        >>> [is_flow(name, "") for name in ("Q", "streamflow", "gauge 7 (m3/s)", "Head", "rain")]
+        [True, True, True, False, False]
+    """
+    bare, stated = split_unit(name)
+    bare, unit = normalize_name(bare), normalize_name(unit or stated)
+    return bool(_FLOW_NAME.search(bare) or _FLOW_UNIT.fullmatch(unit))
 
 
 def cannot_be_negative(name: str, unit: str, seen: np.ndarray) -> bool:

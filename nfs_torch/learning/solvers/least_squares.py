@@ -30,9 +30,7 @@ _VARIANCE_RIDGE = 1e-2  # per row
 _SLIGHT_RIDGE = 1e-5
 # A tree's splits were chosen on the very rows whose leave-one-out error then chooses the ridge.
 _TREE_CAUTION = 2.0
-_PRIOR = 0.5
-_TAIL = 2
-_FLOOR = 1.0
+_WIDEST_PRIOR = 10.0  # a variance of a tree's standardised slopes; wider ones extrapolate wildly
 _KEPT_PAIRS = {True: 2**23, False: 2**29}  # numbers for one model, on a CPU and elsewhere
 
 Data = tuple[Tensor, Tensor] | Samples
@@ -264,13 +262,27 @@ def _is_narrowed(layer: TSK) -> bool:
     )
 
 
+def _prior_spreads(linear: LinearFit) -> Tensor:
+    """How far each term of a tree's rules is expected to depart from the linear model.
+
+    That is less for an input with a small slope, and for one with a few far values. A rule that
+    holds none of those would otherwise give it a slope that is absurd when one comes.
+    """
+    rows, inputs = linear.train, linear.basis[..., :-1, :]
+    slopes = linear.coefficients[..., :-1, :] / inputs.diagonal(0, -2, -1).unsqueeze(-1)
+    sizes = torch.linalg.vector_norm(slopes, dim=-1) + 0.02
+    reach = rows.scaled(linear.terms(rows.x, inputs)).abs().amax(-1) / 3
+    spreads = (sizes / sizes.amax(-1, keepdim=True)).sqrt() / reach.clamp_min(1).square()
+    return pad(spreads, (0, 1), value=0.5)
+
+
 class ConsequentFit:
     """Solves a TSK layer's consequents for its present sets, as often as those change.
 
     The ridge shrinks every rule toward the global linear model rather than toward zero, so a rule
     that seldom fires predicts as that model does. Rules that look at only some inputs depart from
     it in those inputs and in its own prediction. The rules of a tree are shrunk toward their
-    nearest relatives, and the more so in an input that matters little to the linear model.
+    nearest relatives.
 
     Args:
         layer: The layer, or a stack of layers.
@@ -309,12 +321,8 @@ class ConsequentFit:
             chosen = layer.antecedent.pick(self._basis[..., :-1, :])  # type: ignore[operator]
             rest = torch.cat([self._basis[..., -1:, :], prediction / deviation[..., None]], -2)
             self._basis = torch.cat([chosen, rest.expand(*chosen.shape[:-2], -1, -1)], -2)
-        if isinstance(layer, TreeTSK) and layer.order:
-            slopes = linear.coefficients[..., :-1, :] / self._basis.diagonal(0, -2, -1)[..., :-1, None]
-            sizes = torch.linalg.vector_norm(slopes, dim=-1) + 0.02
-            reach = rows.scaled(linear.terms(rows.x, self._basis[..., :-1, :])).abs().amax(-1)
-            sizes = pad((sizes / sizes.amax(-1, keepdim=True)) ** _PRIOR / (reach / 3).clamp_min(1) ** _TAIL, (0, 1), value=0.5)
-            self._basis = self._basis * sizes.unsqueeze(-1)
+        elif isinstance(layer, TreeTSK) and layer.order:
+            self._basis = self._basis * _prior_spreads(linear).unsqueeze(-1)
         self._terms = rows.scaled(linear.terms(rows.x, self._basis))
         self.unknowns = count_unknowns(layer)
         count, length = self._terms.shape[-2:]
@@ -358,7 +366,7 @@ class ConsequentFit:
         if ridge is None and isinstance(self.layer, TreeTSK):
             explained = (equations.right * equations.solve(chosen)).sum((-2, -1))
             noise = (target.square().sum((-2, -1)) - explained) / equations.rows / target.shape[-2]
-            chosen = torch.maximum(_TREE_CAUTION * chosen, _FLOOR * noise / equations.rows)
+            chosen = torch.maximum(_TREE_CAUTION * chosen, noise / equations.rows / _WIDEST_PRIOR)
         return equations, chosen
 
     @torch.no_grad()

@@ -10,7 +10,7 @@ from nfs_torch.learning.solvers.normal_equations import gram_index, pairs
 KNOTS = 5
 RAMPS = KNOTS * (KNOTS - 1) // 2
 
-_RIDGE = 3e-4  # per row, on the difference between the two halves' equations
+_RIDGE = 2e-4  # per row, on the difference between the two halves' equations
 _FEWEST_ROWS = 10  # that each half needs, as a sum of strengths; a tenth of a small table will do
 
 

@@ -100,7 +100,7 @@ class _Growth:
         each, splits = self.each, self.splits
         noise = self.residual.square().sum((1, 2)) / splits.count
         least = _LEAST_GAIN * splits.terms.shape[1] * noise + 1e-10 * self.y.square().sum((1, 2))
-        rules = (zip(self.scorers.unbind(1), self.strengths.split(1, 1), strict=True))
+        rules = zip(self.scorers.unbind(1), self.strengths.split(1, 1), strict=True)
         gains = torch.stack([splits.gains(*rule, self.residual) for rule in islice(rules, step)], 1)
         is_worthwhile = self._is_allowed()[:, :step] & (gains > least.view(-1, 1, 1, 1))
         scores = (gains * preference[:, None, :, None]).where(is_worthwhile, 0.0).flatten(1)
