@@ -25,8 +25,6 @@ class Context(NamedTuple):
         leads: The lead time of each target.
         input_names: Gives the names of a front's outputs.
         output_names: The names of the targets.
-        rain: The columns of rain, if the target is a flow that is forecast from them.
-        is_plain: Whether the rows are those of a plain table, with no order in time.
         recipe: What made the windows, for an estimator that reads them.
     """
 
@@ -34,8 +32,6 @@ class Context(NamedTuple):
     leads: Sequence[int] = (1,)
     input_names: Callable[[Any], Sequence[str]] | None = None
     output_names: Sequence[str] | None = None
-    rain: Sequence[str] = ()
-    is_plain: bool = False
     recipe: Any = None
 
 

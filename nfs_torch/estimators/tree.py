@@ -10,9 +10,11 @@ from torch import Tensor
 
 from nfs_torch.checks import require_counts
 from nfs_torch.data.table import listed, normalize_name, split_unit
-from nfs_torch.estimators.problem import Problem
+from nfs_torch.estimators.problem import Context, Problem
+from nfs_torch.features.quantities import columns_of
 from nfs_torch.features.recipe import MAX_INPUTS
 from nfs_torch.features.samples import Samples
+from nfs_torch.features.signs import is_flow
 from nfs_torch.fuzzy import TreeTSK
 from nfs_torch.learning.draws import uniform
 from nfs_torch.learning.solvers.least_squares import Rows, variance_scales
@@ -51,6 +53,20 @@ def positions_of(key: Any, names: Sequence[str], setting: str) -> list[int]:
     raise ValueError(f"{setting} names {key!r}, which is none of the inputs {listed(names, 30)}")
 
 
+def _recipe(context: Context) -> Any:
+    return context.recipe or getattr(context.input_names, "__self__", None)
+
+
+def rain_of(context: Context) -> list[str]:
+    """The columns of rain, if the target is a flow that is forecast from them."""
+    recipe = _recipe(context)
+    if not recipe or recipe.leads == [0]:
+        return []
+    as_read = [name for name, origin in recipe.origins.items() if name == origin]
+    is_river = is_flow(recipe.target, recipe.units.get(recipe.target, ""))
+    return columns_of("rain", as_read) if is_river else []
+
+
 def directions_of(monotonic: Any, names: Sequence[str], rain: Sequence[str]) -> list[int]:
     """For each input, 1 if the output must not fall as it rises, -1 if it must not rise, or 0.
 
@@ -79,7 +95,8 @@ def directions_of(monotonic: Any, names: Sequence[str], rain: Sequence[str]) -> 
 
 def chosen_terms(problem: Problem, max_terms: Any, is_weighted: bool) -> list[int]:
     """The inputs of the equations, under an estimator's ``max_terms``."""
-    is_table = not problem.is_series or problem.context.is_plain
+    recipe = _recipe(problem.context)
+    is_table = not problem.is_series or bool(recipe and recipe.plain)
     usual = _TERMS_OF_A_TABLE if is_table else _TERMS_OF_A_SERIES
     most = usual if max_terms == "auto" else MAX_INPUTS if max_terms is None else max_terms
     require_counts(max_terms=most)

@@ -23,6 +23,7 @@ from nfs_torch.estimators.tree import (
     grow_tree_,
     positions_of,
     preference_of,
+    rain_of,
 )
 from nfs_torch.features.scaling import Standardize
 from nfs_torch.fuzzy import TSK, Antecedent, Grid, Tree, TreeTSK
@@ -197,7 +198,7 @@ class TSKRegressor(WithHead, _TSK):
 
     def _directions(self, context: Context, front: Any, count: int) -> list[int]:
         is_tree, names = self._method_for(context) == "tree", self._names(context, front, count)
-        directions = directions_of(self.monotonic, names, context.rain if is_tree else ())
+        directions = directions_of(self.monotonic, names, rain_of(context) if is_tree else ())
         if any(directions) and not is_tree:
             raise ValueError(
                 "only the rules of a tree can be monotonic; set init=tree, and leave membership, "
