@@ -9,7 +9,7 @@ from nfs_torch.cli.drafts import changed, changed_where_known, resolved
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, show_config
 from nfs_torch.cli.terminal import show_best, show_results
-from nfs_torch.cli.train import references
+from nfs_torch.cli.train import references, shared_task
 from nfs_torch.evaluation import benchmark
 from nfs_torch.presets import Config, read_preset
 
@@ -40,6 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     pools = _candidates(request, [*listed, *references(task, tables)], own["trials"])
     for config in chain(*pools.values()):
         config["lags"] = shared["lags"]  # a preset's own lags would change the dates scored
+        config["task"] = shared_task(task, tables)
     models = {name: [build(c, request.source) for c in pool] for name, pool in pools.items()}
     if task.is_plain(tables) and listed == defaults["models"]:
         models = {n: pool for n, pool in models.items() if not pool[0].model.look_back(False)}
@@ -50,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         used = {name: pools[name][number] for name, number in results.chosen.items()}
         text = as_yaml(own | request.choices | request.values | {"used": used}, request.source)
         folder.write(text, results, results.best, tables, paper=True)
-    show_results(results, tested=True)
+    show_results(results, results.best, tested=True)
     show_best(results, results.best, folder.path)
 
 

@@ -3,6 +3,7 @@
 import argparse
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -17,11 +18,12 @@ from nfs_torch.forecaster import Forecaster
 from nfs_torch.formats.text_files import write_whole
 from nfs_torch.model.fitted import as_fuzzy_model
 from nfs_torch.report.drawing import style
-from nfs_torch.report.explanation import Explanation, explain
+from nfs_torch.report.explanation import ClassExplanation, Explanation, explain
 from nfs_torch.report.fuzzy_section import rules_section, starting_rules
 from nfs_torch.report.html import render
 from nfs_torch.report.rule_plots import skill_against_rules
 from nfs_torch.report.simplification import simplify
+from nfs_torch.report.table_words import in_table_words
 
 _MOST_SHOWN = 8
 
@@ -48,11 +50,11 @@ def run(arguments: argparse.Namespace) -> None:
     leads = forecaster.models_.for_series(table).recipe.leads
     if arguments.lead not in (None, *leads):
         raise ValueError(f"the model's lead times are {leads}, not {arguments.lead}")
-    why = explain(forecaster, table, 0 if arguments.lead is None else leads.index(arguments.lead))
-    row = why.position(why.index[-1] if arguments.at is None else arguments.at)
-    heading = (
-        f"{why.output_name} = {why.prediction.iloc[row]:.4g}, issued at {show(why.index[row])}"
+    why = explain(
+        forecaster, table, None if arguments.lead is None else leads.index(arguments.lead)
     )
+    row = why.position(why.index[-1] if arguments.at is None else arguments.at)
+    heading = _heading(why, row)
     behind, flag = _behind(why, row), why.flags.iloc[row]
     if is_regional and arguments.simplify:
         raise ValueError("a regional model cannot be simplified on one of its series")
@@ -60,11 +62,13 @@ def run(arguments: argparse.Namespace) -> None:
     if untrained is not None:
         before = starting_rules(untrained, tables if is_regional else table)
     simpler = simplify(forecaster, table) if arguments.simplify else None
+    steps: Any = simpler and in_table_words(simpler.steps, why.index.name == "row")
 
     out = Path(
         arguments.out or (path if path.is_dir() else path.parent) / "explanation"
     ).expanduser()
-    parts = pd.concat([why.prediction, why.flags, why.contributions], axis=1)
+    classes = [why.predicted] if isinstance(why, ClassExplanation) else []
+    parts = pd.concat([*classes, why.prediction, why.flags, why.contributions], axis=1)
     with style():
         page = render(
             "explanation.html",
@@ -73,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
             flag=flag,
             behind=behind,
             rules=rules_section(table.name, why, before),
-            steps=simpler and skill_against_rules(simpler.steps),
+            steps=simpler and skill_against_rules(steps),
         )
     with RunFolder(out):
         write_csv(parts.reset_index(), out / "contributions.csv")
@@ -84,9 +88,19 @@ def run(arguments: argparse.Namespace) -> None:
     print(heading + f" ({flag})" * bool(flag))
     print(behind.drop(columns="if").to_string(index=False), end="\n\n")
     if simpler:
-        print(simpler.steps.to_string(index=False, float_format="{:.3f}".format))
+        print(steps.to_string(index=False, float_format="{:.3f}".format))
         print(f"\nThe chosen model: {out / 'simplified.safetensors'}")
     print(f"Report: {out / 'explanation.html'}")
+
+
+def _heading(why: Explanation, row: int) -> str:
+    """One prediction, and where it was made."""
+    place = "in row" if why.index.name == "row" else "issued at"
+    said = f"{why.output_name} = {why.prediction.iloc[row]:.4g}"
+    if isinstance(why, ClassExplanation):
+        name, probability = why.predicted.iloc[row]
+        said = f"{name} ({probability:.2f}), with log-odds of {why.prediction.iloc[row]:.4g}"
+    return f"{said}, {place} {show(why.index[row])}"
 
 
 def _one_of(tables: list[Table], name: str | None) -> Table:

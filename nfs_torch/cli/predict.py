@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from nfs_torch.forecaster.forecaster import MODEL_FILE, RUN_FILES, forecasts_of,
 from nfs_torch.forecaster.reporting import as_levels
 from nfs_torch.forecaster.weather import read_for
 from nfs_torch.formats.systems import SUFFIXES, offset_of, parse_system, predict_table
+from nfs_torch.report.table_words import in_table_words, reworded
 from nfs_torch.rules.rule_base import RuleBase
 
 _MOST_PRINTED = 10  # rows of a plain table
@@ -51,8 +53,9 @@ def run(arguments: argparse.Namespace) -> None:
         scores = scores_of(issued) if forecasts["issue_time"].nunique() > len(tables) else None
     else:
         forecasts = model.predict(tables, threshold=levels)
+    worded = partial(in_table_words, is_plain=_is_plain(model, tables[0]))
     if out:
-        write_csv(forecasts, out)
+        write_csv(worded(forecasts), out)
     for note in forecasts.attrs.get("notes", ()):
         print(f"Note: {note}")
     if scores is not None and len(scores):
@@ -71,9 +74,11 @@ def run(arguments: argparse.Namespace) -> None:
         except ValueError as error:
             faults.append(f"{table.name}: {error}")
     if shown:
-        print(pd.concat(shown).to_string(index=False, float_format="{:.6g}".format))
+        print(worded(pd.concat(shown)).to_string(index=False, float_format="{:.6g}".format))
     if out:
-        print(f"Wrote {len(forecasts):,} forecasts to {out}")
+        print(
+            f"Wrote {len(forecasts):,} {reworded('forecasts', _is_plain(model, tables[0]))} to {out}"
+        )
     if filled:
         print("".join(f"Note: {fault}\n" for fault in faults), end="")
         _write_filled(model, tables, filled)
@@ -123,6 +128,13 @@ def holds_rules(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
+def _is_plain(model: Forecaster | RuleBase, table: Table) -> bool:
+    if isinstance(model, Forecaster):
+        return model.models_.predictors[0].recipe.plain
+    has_lags = any(offset_of(variable.name) is not None for variable in model.inputs)
+    return model.is_classifier or not (has_lags or isinstance(table.frame.index, pd.DatetimeIndex))
+
+
 def _latest(model: Forecaster | RuleBase, table: Table, own: pd.DataFrame) -> pd.DataFrame:
     """The forecasts worth printing, or an error that says why the latest is missing."""
     index = table.frame.index
@@ -130,12 +142,11 @@ def _latest(model: Forecaster | RuleBase, table: Table, own: pd.DataFrame) -> pd
         return own[own["issue_time"] == own["issue_time"].max()]
     if isinstance(model, RuleBase):
         offsets = [offset for v in model.inputs if (offset := offset_of(v.name)) is not None]
-        is_plain = not (offsets or isinstance(index, pd.DatetimeIndex))
         last, cause = len(index) - 1 - max([0, *offsets]), "an input has a gap"
     else:
         recipe = model.models_.for_series(table).recipe
-        is_plain, (last, cause) = recipe.plain, _last_issue(recipe, table)
-    if is_plain:
+        last, cause = _last_issue(recipe, table)
+    if _is_plain(model, table):
         if lost := len(index) - own["time"].nunique():
             print(f"Note: {lost:,} row(s) lack an input and got no prediction.")
         if own.empty:

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from nfs_torch.learning.ranks import is_follower, may_be_follower
 from nfs_torch.report.drawing import FORMATS
 from nfs_torch.report.page import write_report
 from nfs_torch.report.paper import PAPER_FILES, write_tables
+from nfs_torch.report.table_words import in_table_words
 
 # These leave with their run, even if the next one lacks them.
 _OF_A_RUN = (*RUN_FILES, "ranking.csv", *PAPER_FILES)
@@ -97,8 +99,10 @@ class RunFolder:
             (staged / "config.yaml").write_text(config, encoding="utf-8")
             if results.forecasters[kept].can_be_saved:
                 results.forecasters[kept].save(staged / MODEL_FILE)
-            write_csv(results.predictions_in_pieces(), staged / "predictions.csv")
-            write_csv(results.metrics.drop(columns=["trial", "setting"]), staged / "metrics.csv")
+            worded = partial(in_table_words, is_plain=results.is_plain)
+            write_csv(map(worded, results.predictions_in_pieces()), staged / "predictions.csv")
+            metrics = worded(results.metrics.drop(columns=["trial", "setting"]))
+            write_csv(metrics, staged / "metrics.csv")
             write_csv(results.losses.drop(columns=["trial", "setting"]), staged / "losses.csv")
             figures = staged / "figures" if paper else None
             write_report(staged / "report.html", results, kept, tables, figures)

@@ -1,6 +1,7 @@
 """``nfs sweep``."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,17 +11,18 @@ from nfs_torch.cli.drafts import resolved
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import COMMAND_DEFAULTS, Request, as_yaml, build, show_config
 from nfs_torch.cli.sweep_space import Space, configure
-from nfs_torch.cli.terminal import show_best, show_notes
+from nfs_torch.cli.terminal import show_best, show_confusion, show_notes
 from nfs_torch.cli.train import reference_models
 from nfs_torch.data import write_csv
 from nfs_torch.evaluation import Results
-from nfs_torch.evaluation.results import with_labels
+from nfs_torch.evaluation.results import criteria_of, with_labels
 from nfs_torch.evaluation.runner import Runner
 from nfs_torch.evaluation.search import tpe_trials
 from nfs_torch.evaluation.trials import REPEATS, Trial
 from nfs_torch.forecaster.forecaster import MODEL_FILE
 from nfs_torch.presets import Config
 from nfs_torch.report.page import write_report
+from nfs_torch.report.table_words import in_table_words, reworded
 
 _PRINTED = 10
 
@@ -77,22 +79,25 @@ def run(arguments: argparse.Namespace) -> None:
         results.notes += _notes(found, kept)
         unswept = results.metrics[results.metrics["trial"] >= len(leaders)]
         unswept = _relabelled(unswept.drop(columns=["trial", "setting"]), shown)
+        worded = partial(in_table_words, is_plain=results.is_plain)
         with folder.staging() as staged:
             (staged / "config.yaml").write_text(as_yaml(config, request.source), encoding="utf-8")
             if results.forecasters[kept].can_be_saved:
                 results.forecasters[kept].save(staged / MODEL_FILE)
             pieces = (_ordered(_relabelled(p, shown)) for p in results.predictions_in_pieces())
-            write_csv(pieces, staged / "predictions.csv")
-            write_csv(_ordered(pd.concat([found.metrics, unswept])), staged / "metrics.csv")
+            write_csv(map(worded, pieces), staged / "predictions.csv")
+            metrics = worded(_ordered(pd.concat([found.metrics, unswept])))
+            write_csv(metrics, staged / "metrics.csv")
             losses = results.losses.drop(columns=["trial", "setting"])
             write_csv(_ordered(_relabelled(losses, shown)), staged / "losses.csv")
-            write_csv(found.ranking, staged / "ranking.csv")
+            write_csv(worded(found.ranking), staged / "ranking.csv")
             write_report(staged / "report.html", results, kept, tables)
     show_notes(results.notes, in_report=True)
     board = (
         found.ranking.head(_PRINTED).drop(columns=["trial", "failure"]).dropna(axis=1, how="all")
     )
-    print(f"\n{board.to_string(float_format='{:.4g}'.format, na_rep='-')}\n")
+    print(f"\n{worded(board).to_string(float_format='{:.4g}'.format, na_rep='-')}\n")
+    show_confusion(results, kept)
     show_best(results, kept, folder.path)
 
 
@@ -111,19 +116,23 @@ def _relabelled(table: pd.DataFrame, shown: dict[str, Trial]) -> pd.DataFrame:
 
 def _notes(found: Results, kept: str) -> list[str]:
     trials, failures = found.trials, found.trials["failure"].dropna()
+    criterion, _ = criteria_of(trials)
+    name = {"validation_nse": "NSE"}.get(criterion, "log-loss")
     notes = [
         f"Of {len(found.ranking):,} settings in {len(trials):,} trials, {kept} has the best mean "
-        f"validation NSE, {found.ranking['validation_nse'].iloc[0]:.4f}. ranking.csv lists all."
+        f"validation {reworded(name, found.is_plain)}, {found.ranking[criterion].iloc[0]:.4f}. "
+        "ranking.csv lists all."
     ]
     if len(failures):
         notes.append(f"{len(failures):,} trials failed; the first: {failures.iloc[0]}")
     held_out = found.metrics[found.metrics["split"] == "validation"]
     if held_out.groupby("setting")["n"].sum()[found.ranking["failed"] == 0].nunique() > 1:
-        notes.append("The settings were validated on different forecasts; compare them with care.")
+        notes.append("The settings were validated on different rows; compare them with care.")
     if "fold" in trials and trials["fold"].nunique() > 1:
+        way_out = "; the last fold of scheme=rolling is free of that" * (not found.is_plain)
         notes.append(
-            "The ranking pools all folds. Where one fold validates on another's test period, the "
-            "winner's test scores are optimistic; the last fold of scheme=rolling is free of that."
+            "The ranking pools all folds. Where one fold validates on another's test rows, the "
+            f"winner's test scores are optimistic{way_out}."
         )
     return notes
 

@@ -3,11 +3,17 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from nfs_torch.evaluation import Results
+from nfs_torch.evaluation import ClassResults, Results
 from nfs_torch.learning.ranks import may_be_follower
-from nfs_torch.report.tables import breakdowns_text, leaderboard_text
+from nfs_torch.report.tables import (
+    breakdowns_text,
+    confusion_text,
+    leaderboard_text,
+    leaderboard_title,
+)
 
 _MOST_NOTES = 12
+_MOST_CLASSES = 20
 
 
 def say(line: str) -> None:
@@ -34,11 +40,24 @@ def show_best(results: Results, name: str, folder: Path) -> None:
     print(f"{done} {name}, the best in validation. Report: {folder / 'report.html'}")
 
 
-def show_results(results: Results, tested: bool = False) -> None:
-    """Print the notes, the leaderboard, perhaps the tests of significance, and the failures."""
+def show_confusion(results: Results, model: str) -> None:
+    """Print a model's confusion matrix, if it predicts classes and those fit in a terminal."""
+    if isinstance(results, ClassResults):
+        table = confusion_text(results, model)
+        if len(table) <= _MOST_CLASSES:
+            print(f"The {results.split} rows of each class, as {model} classified them:\n")
+            print(table.to_string(index=False), end="\n\n")
+
+
+def show_results(results: Results, kept: str, tested: bool = False) -> None:
+    """Print the notes, the leaderboard, perhaps the tests of significance, and the failures.
+
+    For classes, the confusion matrix of the model that is ``kept`` follows the leaderboard.
+    """
     show_notes(results.notes, in_report=True)
-    print(f"\nScores on the {results.split} period:\n")
+    print(f"\n{leaderboard_title(results)}:\n")
     print(leaderboard_text(results).to_string(index=False), end="\n\n")
+    show_confusion(results, kept)
     for title, table in breakdowns_text(results, tested).items():
         print(f"{title}:\n\n{table.to_string(index=False)}\n")
     for name, reason in results.failures.items():

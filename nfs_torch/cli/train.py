@@ -8,13 +8,14 @@ from functools import cache
 from nfs_torch.cli.drafts import resolved
 from nfs_torch.cli.run_folder import RunFolder
 from nfs_torch.cli.settings import Request, as_yaml, build, show_config
-from nfs_torch.cli.terminal import show_notes, show_results
+from nfs_torch.cli.terminal import show_confusion, show_notes, show_results
 from nfs_torch.data import Table, write_csv
 from nfs_torch.evaluation import Results, benchmark
 from nfs_torch.evaluation.backtest import backtest
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.default_model import defaults_to_water_balance, is_catchment
 from nfs_torch.presets import TRAINER_GROUPS, Config, read_preset, unused_groups
+from nfs_torch.report.table_words import in_table_words
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         running = folder.running(request)
         results = benchmark(models, tables, seeds, required=[name], every_fold=False, **running)
         folder.write(as_yaml(config, request.source), results, name, tables)
-    show_results(results)
+    show_results(results, name)
     print(f"Report: {folder.path / 'report.html'}")
 
 
@@ -78,30 +79,47 @@ def _write_backtest(results: Results, folder: RunFolder, config: str) -> None:
             table = getattr(results, part).drop(
                 columns=["trial", "setting", "seed"], errors="ignore"
             )
+            table = in_table_words(table, results.is_plain)
             write_csv(table[list(dict.fromkeys(["model", *table]))], staged / f"{part}.csv")
     show_notes(results.notes)
     print("\nScores on the test rows of all folds:\n")
-    print(results.summary.reset_index().to_string(index=False, float_format="{:.4g}".format))
-    print(f"\nForecasts: {folder.path / 'predictions.csv'}")
+    summary = in_table_words(results.summary.reset_index(), results.is_plain)
+    print(summary.to_string(index=False, float_format="{:.4g}".format), end="\n\n")
+    show_confusion(results, results.trials["model"].iloc[0])
+    print(
+        f"{'Predictions' if results.is_plain else 'Forecasts'}: {folder.path / 'predictions.csv'}"
+    )
 
 
 def references(forecaster: Forecaster, tables: list[Table]) -> list[str]:
     """The models that are always scored too, as far as they make sense on these data."""
     if forecaster.is_plain(tables):
-        return ["linear"]
+        return ["linear", "trees", "mlp"] if _has_classes(forecaster, tables) else ["linear"]
     if forecaster.mode != "simulation":
         return ["linear", "persistence"]
     is_dated = tables[0].frame.index.dtype.kind == "M"
     return ["linear"] + ["seasonal"] * is_dated + ["gr4j"] * is_catchment(forecaster, tables)
 
 
+def _has_classes(forecaster: Forecaster, tables: list[Table]) -> bool:
+    return bool(forecaster._classes(tables[0]))
+
+
+def shared_task(forecaster: Forecaster, tables: list[Table]) -> str | None:
+    """The ``task`` under which other models read a plain table's target as this one does."""
+    if not forecaster.is_plain(tables) or forecaster._asked_task() is None:
+        return forecaster.task
+    return "classification" if _has_classes(forecaster, tables) else "regression"
+
+
 def reference_models(
     request: Request, config: Config, tables: list[Table]
 ) -> dict[str, Forecaster]:
     """The :func:`references`, unfitted, with the inputs and dates of a configuration."""
-    models = {}
-    for name in references(build(config, request.source), tables):
+    models, forecaster = {}, build(config, request.source)
+    for name in references(forecaster, tables):
         own = dict.fromkeys(["features", "select", "transform"]) | read_preset(name)
+        own["task"] = shared_task(forecaster, tables)
         models[name] = build(config | own, request.source)
     return models
 

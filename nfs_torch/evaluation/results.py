@@ -23,7 +23,14 @@ from nfs_torch.forecaster import Forecaster
 from nfs_torch.metrics import score
 
 _ROWS_AT_ONCE = 2**19  # of the series whose forecasts are held together
-_OUTCOMES = "validation_nse", "validation_rmse", "failure"
+# What ranks trials, of numbers and then of classes, and whether the lowest value is the best.
+_CRITERIA = {
+    "validation_nse": False,
+    "validation_rmse": True,
+    "validation_log_loss": True,
+    "validation_accuracy": False,
+}
+_OUTCOMES = *_CRITERIA, "failure"
 _SHOWN = ["nse", "kge", "rmse", "crps", "coverage", "brier", "parameters", "rules"]
 
 
@@ -122,7 +129,7 @@ class Results:
         table = pd.DataFrame(np.concatenate(blocks), columns=columns)
         table = table.dropna(how="all", subset=columns[3:]).astype(dict.fromkeys(columns[:3], int))
         table["series"] = np.array([*names, "all"])[table["series"]]
-        labels = self._finished.drop(columns=list(_OUTCOMES))
+        labels = self._finished.drop(columns=list(_OUTCOMES), errors="ignore")
         return _in_order(with_labels(table.reset_index(drop=True), labels))
 
     @cached_property
@@ -146,16 +153,17 @@ class Results:
         stands for it: of the last fold, the seed that validates best.
         """
         trials = self.trials.assign(failed=self.trials["failure"].notna())
-        order = {"failed": True, "fold": False, "validation_nse": False, "validation_rmse": True}
+        order = {"failed": True, "fold": False} | _CRITERIA
         order = {column: rising for column, rising in order.items() if column in trials}
         ranked = trials.sort_values(list(order), ascending=list(order.values()), kind="stable")
         table = ranked.drop_duplicates("setting").reset_index().set_index("setting")
         table = table.drop(columns=[*REPEATS, *order, "failure"], errors="ignore")
         each = trials.groupby("setting")
+        first, second = criteria_of(trials)
         scores = {
-            "validation_nse": each["validation_nse"].mean(),
-            "validation_nse_sd": each["validation_nse"].std(),
-            "validation_rmse": each["validation_rmse"].mean(),
+            first: each[first].mean(),
+            f"{first}_sd": each[first].std(),
+            second: each[second].mean(),
             "repeats": each.size(),
             "failed": each["failed"].sum(),
             "failure": each["failure"].first(),
@@ -180,6 +188,11 @@ class Results:
         return pooled[["n", "nse", "kge", "rmse", "mae", "pbias"]].infer_objects().join(extremes)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the data count as a plain table, whose rows have no order."""
+        return self._fitted.trials[self._finished.index[0]].forecaster.is_plain(self.tables)
+
+    @property
     def split(self) -> str:
         """The period that the leaderboard shows: the test period if there is one."""
         return "test" if (self.metrics["split"] == "test").any() else "validation"
@@ -188,7 +201,7 @@ class Results:
     def best(self) -> str:
         """The model with the best validation skill. The test period has no say."""
         by_model = self._labelled(self._finished).groupby("model", sort=False)
-        return str(best_first(by_model[["validation_nse", "validation_rmse"]].mean()).index[0])
+        return str(best_first(by_model[list(criteria_of(self.trials))].mean()).index[0])
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
@@ -274,7 +287,7 @@ class Results:
 
     def _forecasts_of(self, tables: list[Table]) -> Iterator[pd.DataFrame]:
         """Each trial's forecasts of these series, in pieces of a bounded size."""
-        labels = self._finished.drop(columns=["setting", *_OUTCOMES])
+        labels = self._finished.drop(columns=["setting", *_OUTCOMES], errors="ignore")
         piece = np.cumsum([len(table.frame) for table in tables]) // _ROWS_AT_ONCE
         for trial, number in product(labels.index, np.unique(piece)):
             some = [table for table, own in zip(tables, piece, strict=True) if own == number]
@@ -310,8 +323,20 @@ def with_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
 
 
 def best_first(trials: pd.DataFrame) -> pd.DataFrame:
-    """Rows by their validation NSE, and by their RMSE where that is undefined."""
-    return trials.sort_values(list(_OUTCOMES[:2]), ascending=[False, True], kind="stable")
+    """Rows by their validation NSE or log-loss, and by their RMSE where the NSE is undefined."""
+    order = criteria_of(trials)
+    return trials.sort_values(list(order), ascending=list(order.values()), kind="stable")
+
+
+def criteria_of(trials: pd.DataFrame) -> dict[str, bool]:
+    """The two columns that rank these trials, and for each whether the lowest value is best."""
+    return {name: is_rising for name, is_rising in _CRITERIA.items() if name in trials}
+
+
+def merits(trials: pd.DataFrame) -> pd.Series:
+    """One number for each trial, which is higher for a better one and lowest for a failure."""
+    first, second = (trials[k] * (-1 if rising else 1) for k, rising in criteria_of(trials).items())
+    return first.fillna(second).fillna(-np.inf)  # a dry river has no NSE
 
 
 def _in_order(table: pd.DataFrame) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from nfs_torch.data import Table
 from nfs_torch.estimators.stacks import StackError
 from nfs_torch.evaluation.batch_file import SUFFIX, one_line, read_batch
 from nfs_torch.evaluation.batches import FEW_FITS, Label, Planned, TrialBatch
+from nfs_torch.evaluation.class_results import ClassResults
 from nfs_torch.evaluation.results import Results, typical, with_labels
 from nfs_torch.evaluation.trials import REPEATS, Trial, data_key, trial_key
 from nfs_torch.forecaster import Forecaster
@@ -146,10 +147,15 @@ class Runner:
                 members[number] = [self._done[label] for label in labels]
         table = pd.DataFrame(rows).rename_axis("trial")
         metrics = with_labels(self._metrics(members), table)
-        held_out = typical(metrics[metrics["split"] == "validation"], ["trial"], ["nse", "rmse"])
+        kind, criteria = Results, ["nse", "rmse"]
+        if "accuracy" in metrics:
+            kind, criteria = ClassResults, ["log_loss", "accuracy"]
+            if metrics["accuracy"].isna().any():
+                raise ValueError("some models took the target for classes and others not; set task")
+        held_out = typical(metrics[metrics["split"] == "validation"], ["trial"], criteria)
         table = table.join(held_out.add_prefix("validation_"))
         table["failure"] = pd.Series({k: one_line(e) for k, e in errors.items()}, dtype=object)
-        return Results(table, metrics, self.tables, _Fitted(trials, members, self.tables), errors)
+        return kind(table, metrics, self.tables, _Fitted(trials, members, self.tables), errors)
 
     def _metrics(self, members: dict[int, list[tuple[FittedStack, int]]]) -> pd.DataFrame:
         """Each trial has one block of rows for each series, in their order."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nfs_torch.checks import require_counts
-from nfs_torch.evaluation.results import Results
+from nfs_torch.evaluation.results import Results, merits
 from nfs_torch.evaluation.runner import Launch, Progress, Runner
 from nfs_torch.evaluation.trials import Trial
 from nfs_torch.forecaster import Forecaster
@@ -75,8 +75,7 @@ def tpe_trials(
         if runner.progress:
             runner.progress(f"trying settings {done + 1} to {done + len(asked)} of {samples}")
         scores = runner.run([trial for repeats in settings for trial in repeats]).trials
-        # A dry river has no NSE. A failure counts as the worst score, so that TPE keeps away.
-        values = iter(scores["validation_nse"].fillna(-scores["validation_rmse"]).fillna(-math.inf))
+        values = iter(merits(scores))  # a failure counts as the worst, so that TPE keeps away
         for trial, repeats in zip(asked, settings, strict=True):
             study.tell(trial, sum(next(values) for _ in repeats) / len(repeats))
             found |= {repr(repeat.labels): repeat for repeat in repeats}

@@ -18,6 +18,7 @@ MANY_SERIES = 6
 """From this number on, the series are the sample. With fewer, no rank test can reach 5%."""
 
 _RESAMPLES = 1000
+_MOST_BLOCKS = 1000  # of a plain table
 _PAIRS = ["series", "model", "other", "test", "n", "difference", "won", "statistic", "p"]
 
 
@@ -45,6 +46,24 @@ def resampled_blocks(tested: Sequence[pd.DataFrame], models: list[str]) -> np.nd
     if not scores:
         return np.full((len(models), 1), np.nan)
     return np.ma.median(np.ma.masked_invalid(scores), 0).filled(np.nan)
+
+
+def resampled_rows(values: pd.DataFrame) -> np.ndarray:
+    """Each model's mean on random draws of a plain table's rows, ``(models, resamples)``."""
+    kinds, counts = np.unique(values.to_numpy(), axis=0, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES)
+    return (draws @ kinds).T / len(values)
+
+
+def paired_on_rows(losses: pd.DataFrame) -> pd.DataFrame:
+    """The paired t-test of each pair of models, on their losses in a plain table's rows."""
+    found: list[tuple[Any, ...]] = []
+    for model, other in combinations(losses, 2):
+        gains = losses[other] - losses[model]
+        test = diebold_mariano(losses[model], losses[other], 0)
+        sizes = len(gains), gains.mean(), (gains > 0).mean()
+        found.append(("all", model, other, "paired t", *sizes, *test))
+    return _corrected(found)
 
 
 def pairs_over_series(scores: pd.DataFrame) -> pd.DataFrame:
@@ -90,9 +109,12 @@ def _blocks_of_one_lead(rows: pd.DataFrame, models: list[str]) -> np.ndarray | N
     observed = rows.groupby("time")["observed"].first()[errors.index]
     observed -= observed.mean()
     table = np.column_stack([errors, observed, observed**2])
-    size = math.isqrt(len(table))  # long enough to hold a flood and its recession
-    if size < 2:
+    if len(table) < 4:
         return None
+    # A block is long enough to hold a flood and its recession; a plain table's rows stand alone.
+    size = math.isqrt(len(table))
+    if "issue_time" not in rows:
+        size = -(-len(table) // _MOST_BLOCKS)
     totals = np.vstack([0 * table[:1], table.cumsum(0)])
     blocks = totals[size:] - totals[:-size]
     # One seed for all parts, so that lead times and gauges share their floods.

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from nfs_torch.model.fitted import FittedModel
-from nfs_torch.rules.rule_base import RuleBase
+from nfs_torch.report.wording import as_mark
+from nfs_torch.rules.rule_base import RuleBase, Variable
 
 _CONTESTED = 0.1  # the probability from which a rule's second class is named too
 _MOST_INPUTS = 2
@@ -35,7 +36,7 @@ def class_conclusions(base: RuleBase, probabilities: Tensor, deviations: Tensor)
         probabilities: See :func:`rule_probabilities`.
         deviations: The standard deviation of each input.
     """
-    names, inputs = ([variable.name for variable in part] for part in (base.outputs, base.inputs))
+    names = [variable.name for variable in base.outputs]
     names = [name if name[:1].isalpha() else f"class {name}" for name in names]
     slopes = torch.stack([base.equations(k)[:, :-1] for k in range(len(names))], 1) * deviations
     words = []
@@ -44,14 +45,18 @@ def class_conclusions(base: RuleBase, probabilities: Tensor, deviations: Tensor)
         text = f"{names[first]} ({chances[first]:.2f})"
         if chances[second] >= _CONTESTED:
             text += f", else {names[second]} ({chances[second]:.2f})"
-            text += _favoured_by(effects[second] - effects[first], inputs)
+            text += _favoured_by(effects[second] - effects[first], base.inputs)
         words.append(text)
     return words
 
 
-def _favoured_by(effects: Tensor, inputs: Sequence[str]) -> str:
+def _favoured_by(effects: Tensor, inputs: Sequence[Variable]) -> str:
     order = effects.abs().argsort(descending=True, stable=True)[:_MOST_INPUTS].tolist()
-    clauses = [
-        f"{'higher' if effects[k] > 0 else 'lower'} {inputs[k]}" for k in order if effects[k] != 0
-    ]
+    clauses = [_more_or_less(inputs[k], bool(effects[k] > 0)) for k in order if effects[k] != 0]
     return f", which is likelier with {' and '.join(clauses)}" if clauses else ""
+
+
+def _more_or_less(variable: Variable, is_more: bool) -> str:
+    if mark := as_mark(variable):
+        return (" " if is_more else " other than ").join(mark)
+    return f"{'higher' if is_more else 'lower'} {variable.name}"

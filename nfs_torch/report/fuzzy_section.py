@@ -16,7 +16,7 @@ from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.learning.rule_tuning import rule_table
 from nfs_torch.model.fitted import HiddenRulesError
 from nfs_torch.report import rule_plots
-from nfs_torch.report.explanation import IDLE, Explanation, explain
+from nfs_torch.report.explanation import IDLE, ClassExplanation, Explanation, explain
 from nfs_torch.report.html import render
 from nfs_torch.report.wording import owns_sets, short, unit_of
 from nfs_torch.rules.rule_base import RuleBase
@@ -56,20 +56,20 @@ def starting_rules(model: Any, *data: Any) -> RuleBase | None:
     features = Features(model, model.tables(*data))
     if features.recipe.sees_past_a_target:  # each lead time has rules of its own
         return None
-    case = features.problem(start)
+    case = features.problem(start := features.estimator_for(start))
     return describe(case.predictor(start._start(case.problem, seed), model.interval, 0.0))
 
 
 def rules_section(title: str, why: Explanation, before: RuleBase | None = None) -> Markup:
     """The rules, sets, activity, importance and surfaces of an explanation."""
-    trained = why.in_training()
+    trained, has_classes = why.in_training(), isinstance(why, ClassExplanation)
     rules = trained.rules.sort_values("support", ascending=False, kind="stable")
     shown = rules[~rules["dead"]].head(_MOST_RULES)
     flags = why.flags.value_counts()
     return render(
         "rules.html",
         title=title,
-        output=why.output_name,
+        output="the class" if has_classes else why.output_name,
         rows=f"{len(trained.x):,} {'rows' if trained is why else 'training rows'}",
         total=len(rules),
         rules=shown.reset_index().to_dict("records"),
@@ -80,15 +80,21 @@ def rules_section(title: str, why: Explanation, before: RuleBase | None = None) 
         flags={flag: count for flag, count in flags.items() if flag and count},
         stores=_stores(why),
         centers=_centers(trained, shown.index),
-        equations=None
-        if why.base.outputs[0].has_sets
-        else _by_input(why.equations.loc[shown.index]),
+        equations=None if why.base.outputs[0].has_sets else _by_input(_equations(why, shown.index)),
         has_before=before is not None,
         memberships=rule_plots.memberships(trained, before),
-        activity=rule_plots.activity(why),
+        activity=None if why.index.name == "row" else rule_plots.activity(why),
         importance=rule_plots.importance(trained),
         surfaces=rule_plots.surfaces(trained),
     )
+
+
+def _equations(why: Explanation, rules: pd.Index) -> pd.DataFrame:
+    """Those of some rules. A classifier's are the log-odds of each class in each rule."""
+    if (table := why.equations).index.nlevels == 1:
+        return table.loc[rules]
+    table = table.swaplevel().loc[rules]
+    return table.set_axis(table.index.map(": ".join))
 
 
 def _stores(why: Explanation) -> pd.DataFrame | None:

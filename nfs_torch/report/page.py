@@ -12,11 +12,13 @@ from nfs_torch.data.axis import show
 from nfs_torch.evaluation import Results
 from nfs_torch.evaluation.diagnostics import diagnose
 from nfs_torch.evaluation.uncertainty import MANY_SERIES
+from nfs_torch.forecaster.predictor import Predictor
 from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.report import comparison_plots, skill_plots
 from nfs_torch.report.drawing import style
 from nfs_torch.report.fuzzy_section import fuzzy_section
 from nfs_torch.report.html import render
+from nfs_torch.report.table_page import table_views
 from nfs_torch.report.tables import breakdowns_text, leaderboard_text, scores_text
 
 _MOST_SERIES = 4
@@ -47,45 +49,63 @@ def write_report(
     label = f"{recipe.target} ({unit})" if unit not in recipe.target else recipe.target
     scored = {*results.by_series.index}
     shown = [table for table in tables if table.name in scored]
-    rows = results.forecasts(shown[:_MOST_SERIES])
-    rows = rows[(rows["seed"] == rows["seed"].min()) & (rows["lead"] == recipe.leads[0])]
-    spans = rows[rows["model"] == kept].groupby("split", sort=False)["time"].agg(["min", "max"])
-    periods = [f"{name} {show(a)} to {show(b)}" for name, a, b in spans.itertuples()]
-    rows = rows[rows["split"] == results.split]
     fuzzy = [name for name in models if fuzzy_layers(results.forecasters[name].models_)]
+    columns = dict.fromkeys(recipe.categories.get(name, [name])[0] for name in recipe.needed)
+    with style(figures):
+        shared = {
+            "title": f"{label}: {tables[0].name if len(tables) == 1 else f'{len(tables)} series'}",
+            "summary": f"Predicted from {', '.join(columns)}.",
+            "results": results,
+            "kept": kept,
+            "leaderboard": leaderboard_text(results),
+            "breakdowns": breakdowns_text(results, tested=bool(figures)),
+            "scores": scores_text(results, kept),
+            "rules": fuzzy_section(fuzzy[0], results.forecasters[fuzzy[0]], tables[0])
+            if fuzzy
+            else "",
+            "credits": dict.fromkeys(table.credit for table in tables if table.credit),
+        }
+        if recipe.plain:
+            own = table_views(results, kept, label, _one_fit(results, models, shown[0]))
+        else:
+            own = _series_views(results, models, label, shown, predictor, bool(figures))
+        page = render("table_report.html" if recipe.plain else "report.html", **shared, **own)
+    Path(path).write_text(page, encoding="utf-8")
+
+
+def _series_views(
+    results: Results,
+    models: list[str],
+    label: str,
+    shown: list[Table],
+    predictor: Predictor,
+    for_paper: bool,
+) -> dict[str, Any]:
+    """What the page shows of the forecasts of some series. The first model is the one kept."""
+    kept, lead = models[0], predictor.recipe.leads[0]
+    rows = results.forecasts(shown[:_MOST_SERIES])
+    rows = rows[(rows["seed"] == rows["seed"].min()) & (rows["lead"] == lead)]
+    spans = rows[rows["model"] == kept].groupby("split", sort=False)["time"].agg(["min", "max"])
+    rows = rows[rows["split"] == results.split]
 
     def view(table: Table) -> dict[str, Any]:
         frame = _side_by_side(rows[rows["series"] == table.name], kept, table)
         parts = frame, models[:_MOST_LINES], label
-        plots = {
-            "scatter": skill_plots.scatter_and_duration(*parts, _one_fit(results, models, table))
+        return {
+            "name": table.name,
+            "lead": lead,
+            "scatter": skill_plots.scatter_and_duration(*parts, _one_fit(results, models, table)),
+            "hydrograph": skill_plots.hydrograph(*parts, predictor.interval),
+            "floods": skill_plots.floods(*parts, predictor.interval),
         }
-        if not recipe.plain:
-            plots["hydrograph"] = skill_plots.hydrograph(*parts, predictor.interval)
-            plots["floods"] = skill_plots.floods(*parts, predictor.interval)
-        return {"name": table.name, "lead": recipe.leads[0], **plots}
 
-    with style(figures):
-        page = render(
-            "report.html",
-            title=f"{label}: {tables[0].name if len(tables) == 1 else f'{len(tables)} series'}",
-            summary=f"Predicted from {', '.join(recipe.needed)}."
-            + f" Periods: {'; '.join(periods)}." * (not recipe.plain),
-            results=results,
-            kept=kept,
-            leaderboard=leaderboard_text(results),
-            breakdowns=breakdowns_text(results, tested=bool(figures)),
-            comparisons=_comparisons(results, models, bool(figures)),
-            scores=scores_text(results, kept),
-            skill=skill_plots.skill(results, models),
-            views=[view(table) for table in shown[:_MOST_SERIES]],
-            hidden=len(shown[_MOST_SERIES:]),
-            rules=fuzzy_section(fuzzy[0], results.forecasters[fuzzy[0]], tables[0])
-            if fuzzy
-            else "",
-            credits=dict.fromkeys(table.credit for table in tables if table.credit),
-        )
-    Path(path).write_text(page, encoding="utf-8")
+    return {
+        "periods": "; ".join(f"{name} {show(a)} to {show(b)}" for name, a, b in spans.itertuples()),
+        "comparisons": _comparisons(results, models, for_paper),
+        "skill": skill_plots.skill(results, models),
+        "views": [view(table) for table in shown[:_MOST_SERIES]],
+        "hidden": len(shown[_MOST_SERIES:]),
+    }
 
 
 def _comparisons(results: Results, models: list[str], for_paper: bool) -> dict[str, Any]:

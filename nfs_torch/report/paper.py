@@ -7,16 +7,17 @@ import pandas as pd
 
 from nfs_torch.data import write_csv
 from nfs_torch.evaluation import Results
-from nfs_torch.report.tables import breakdowns_text, leaderboard_text
+from nfs_torch.report.table_words import in_table_words
+from nfs_torch.report.tables import breakdowns_text, leaderboard_text, leaderboard_title
 
 PAPER_FILES = ("leaderboard.csv", "leaderboard.md", "leaderboard.tex", "pairwise.csv")
 
 
 def write_tables(results: Results, folder: Path) -> None:
     """Write the ``PAPER_FILES``: the CSV files with every digit, and the others as printed."""
-    write_csv(results.leaderboard, folder / "leaderboard.csv")
+    write_csv(in_table_words(results.leaderboard, results.is_plain), folder / "leaderboard.csv")
     write_csv(results.pairwise, folder / "pairwise.csv")
-    tables = {f"Scores on the {results.split} period": leaderboard_text(results)}
+    tables = {leaderboard_title(results): leaderboard_text(results)}
     tables |= breakdowns_text(results, tested=True)
     for suffix, form in {"md": as_markdown, "tex": as_latex}.items():
         text = "\n".join(form(title, table) for title, table in tables.items())

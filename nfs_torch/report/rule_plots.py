@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from nfs_torch.report.drawing import COLORS, OBSERVED, Margins, panels, room_for
 from nfs_torch.report.explanation import Explanation
@@ -29,10 +31,11 @@ def memberships(why: Explanation, before: RuleBase | None = None) -> Figure:
     ranked = [why.input_names.index(name) for name in why.importance.index]
     shown = sorted([k for k in ranked if why.base.inputs[k].terms][:_MOST_PANELS])
     output = why.base.outputs[why.output]
-    count = len(shown) + output.has_sets
+    shows_output = output.has_sets and not why.base.is_classifier
+    count = len(shown) + shows_output
     columns = min(count, 4 if count in (4, 7, 8) or count > 9 else 3)
     has_labels = [not owns_sets(why.base, k) or bool(why.parts.layer.vocabulary) for k in shown]
-    below = 0.8 if any(has_labels) or output.has_sets else 0.3  # for a legend under each panel
+    below = 0.8 if any(has_labels) or shows_output else 0.3  # for a legend under each panel
     margins = Margins(0.4, 0.25, 0.32 if all(has_labels) else 0.6, below, 0.35, below + 0.3)
     height = (1.7 if count > columns else 2.2) + below
     figure, axes = panels(-(-count // columns), columns, height, margins)
@@ -42,7 +45,7 @@ def memberships(why: Explanation, before: RuleBase | None = None) -> Figure:
         if scattered and not figure.legends and len(why.base.rules) <= len(COLORS):
             lines = panel.lines[: len(why.base.rules)]
             figure.legend(lines, why.rules.index, loc="upper left", ncols=len(lines))
-    if output.has_sets:
+    if shows_output:
         earlier = before and before.outputs[why.output]
         values, transform = why.prediction.to_numpy(), why.parts.transform
         values = transform.forward(values) if transform else values
@@ -116,7 +119,8 @@ def importance(why: Explanation) -> Figure:
     top = why.importance.head(max(1, min(_MOST_PANELS, (why.importance > 0).sum())))[::-1]
     figure, (panel,) = panels(1, 1, 0.9 + 0.22 * len(top), Margins(room_for(top.index), top=0.1))
     panel.barh(range(len(top)), top.to_numpy(), tick_label=top.index)
-    panel.set_xlabel(f"change in {with_unit(why.output_name, why.units)} when shuffled")
+    what = "probability" if why.base.is_classifier else with_unit(why.output_name, why.units)
+    panel.set_xlabel(f"change in {what} when shuffled")
     return figure
 
 
@@ -131,24 +135,41 @@ def surfaces(why: Explanation, inputs: list[str] | None = None) -> Figure:
     if unknown := [name for name in inputs if name not in why.input_names]:
         raise ValueError(f"there is no input {unknown[0]!r}; choose from {why.input_names}")
     groups = list(combinations(map(why.input_names.index, inputs), min(2, len(inputs))))
-    figure, axes = panels(1, len(groups), 3.0, Margins(right=0.35))
+    title, right = with_unit(why.output_name, why.units), 0.35
+    if has_classes := why.predict(why.x[:1]).ndim == 2:
+        title, right = "predicted class", 0.6 + room_for(v.name for v in why.base.outputs)
+    figure, axes = panels(1, len(groups), 3.0, Margins(right=right))
     for panel, group in zip(axes, groups, strict=True):
         ends = [why.base.inputs[k].range for k in group]
         lines = [torch.linspace(*pair, 40, dtype=torch.float64) for pair in ends]
         grid = torch.meshgrid(*lines, indexing="ij")
         x = why.sample.nanmedian(0).values.repeat(grid[0].numel(), 1)
         x[:, group] = torch.stack([axis.flatten() for axis in grid], -1)
-        response = why.predict(x).reshape(grid[0].shape)
+        response = why.predict(x).unflatten(0, grid[0].shape)
         labels = [with_unit(why.input_names[k], why.units) for k in group]
         if len(group) == 1:
             panel.plot(lines[0], response)
+        elif response.ndim == 3:
+            _draw_classes(panel, grid, response)
         else:
             filled = panel.contourf(*grid, response, 12, cmap="YlGnBu")
             figure.colorbar(filled, ticks=filled.levels[::3])
+        if len(group) > 1:
             panel.plot(*why.sample[:, group].mT, ".", color=OBSERVED, markersize=1, alpha=0.4)
             panel.set(xlim=ends[0], ylim=ends[1], ylabel=labels[1])
-        panel.set(xlabel=labels[0], title=with_unit(why.output_name, why.units))
+        panel.set(xlabel=labels[0], title=title)
+    if has_classes and len(names := why.base.outputs) <= len(COLORS):
+        keys = [Patch(color=color, label=v.name) for v, color in zip(names, COLORS, strict=False)]
+        axes[-1].legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
+
+
+def _draw_classes(panel: Any, grid: Any, chances: torch.Tensor) -> None:
+    """The colour of the most probable class, which is paler where it is less sure."""
+    sureness, best = chances.max(-1)
+    colors = to_rgba_array(COLORS)[best.numpy() % len(COLORS)]
+    colors[..., 3] = 0.6 * sureness.nan_to_num(0.0).numpy() ** 2
+    panel.pcolormesh(*grid, colors, shading="nearest")
 
 
 def skill_against_rules(steps: pd.DataFrame) -> Figure:

@@ -53,7 +53,7 @@ def scatter_and_duration(
     columns, height = (3, 3.2) if len(losses) else (2, 4)
     figure, (scatter, duration, *learning) = panels(1, columns, height, Margins())
     for axes in learning:
-        _draw_learning(axes, losses)
+        draw_learning(axes, losses)
     frame = frame.dropna()
     scatter.axline((frame["observed"].mean(),) * 2, slope=1, color=OBSERVED, linewidth=0.7)
     scatter.plot(frame["observed"], frame[models[0]], ".", alpha=0.5, markersize=4)
@@ -96,7 +96,8 @@ def skill(results: Results, models: list[str]) -> Figure:
     return figure
 
 
-def _draw_learning(axes: Axes, losses: pd.DataFrame) -> None:
+def draw_learning(axes: Axes, losses: pd.DataFrame) -> None:
+    """One fit's training and validation loss at each epoch."""
     axes.plot(losses["epoch"], losses["train_loss"], label="training")
     axes.plot(losses["epoch"], losses["val_loss"], label="validation")
     best = losses.nsmallest(1, "val_loss")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from nfs_torch.rules.rule_base import RuleBase, Variable
@@ -72,6 +73,12 @@ def owns_sets(base: RuleBase, column: int) -> bool:
     return own and (several or len(set(map(_word, labels))) < len(labels))
 
 
+def as_mark(variable: Variable) -> list[str] | None:
+    """The column and the label, if an input is 1 where a column holds that label and else 0."""
+    is_mark = "=" in variable.name and variable.range == (0, 1)
+    return variable.name.split("=", 1) if is_mark else None
+
+
 def _condition(context: Wording, number: int) -> str:
     rule, inputs = context.base.rules[number], context.base.inputs
     named = [k for k, index in enumerate(rule.conditions) if index]
@@ -82,6 +89,12 @@ def _condition(context: Wording, number: int) -> str:
     for k in named:
         index, variable = rule.conditions[k], inputs[k]
         label = variable.terms[abs(index) - 1].label
+        if (mark := as_mark(variable)) and not context.has_labels:
+            without, within = variable.degrees(torch.tensor([0.0, 1.0]).double())[abs(index) - 1]
+            clauses.append(
+                f"{mark[0]} is {'NOT ' * (bool(within > without) == (index < 0))}{mark[1]}"
+            )
+            continue
         if owns_sets(context.base, k) and not context.has_labels:
             label = f"{_word(label)} ({_about(context, variable, variable.centers()[index - 1])})"
         clauses.append(f"{variable.name} is {'NOT ' * (index < 0)}{label}")
