@@ -76,9 +76,8 @@ def run(arguments: argparse.Namespace) -> None:
     if shown:
         print(worded(pd.concat(shown)).to_string(index=False, float_format="{:.6g}".format))
     if out:
-        print(
-            f"Wrote {len(forecasts):,} {reworded('forecasts', _is_plain(model, tables[0]))} to {out}"
-        )
+        what = reworded("forecasts", _is_plain(model, tables[0]))
+        print(f"Wrote {len(forecasts):,} {what} to {out}")
     if filled:
         print("".join(f"Note: {fault}\n" for fault in faults), end="")
         _write_filled(model, tables, filled)

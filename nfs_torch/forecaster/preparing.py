@@ -243,6 +243,8 @@ class Features:
         return [values[np.isin(labels, splits) & ~np.isnan(values)] for values, labels in each]
 
     def _floor(self) -> float | None:
+        if self.recipe.classes:
+            return None
         name, seen = self.recipe.target, np.concatenate(self._observed(TRAIN, VALIDATION))
         return 0.0 if cannot_be_negative(name, self.recipe.units.get(name, ""), seen) else None
 

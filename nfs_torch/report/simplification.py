@@ -132,11 +132,12 @@ def _ever_smaller(
     smaller = merged(base, x[:: -(-len(x) // 2000)], similarity)
     layers = [] if smaller == base else [refitted(smaller)]
     latest = layers[0] if layers else build(base)
-    while latest.n_rules > 1:
+    fewest = layer.out_features if has_classes else 1  # each class can keep a rule
+    while latest.n_rules > fewest:
         with torch.no_grad():  # weighted to keep a flood rule, which seldom fires but then decides
             shares = latest.firing_strengths(x)
             use = (shares.square() * (1 + train.y.square().mean(1, keepdim=True))).sum(0)
-        kept = use.argsort(descending=True, stable=True)[: max(1, int(_KEPT * latest.n_rules))]
+        kept = use.argsort(descending=True, stable=True)[: max(fewest, int(_KEPT * latest.n_rules))]
         base = describe(latest)
         base = with_rules(base, [base.rules[k] for k in kept.sort().values.tolist()])
         layers.append(latest := refitted(base))
