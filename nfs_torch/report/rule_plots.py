@@ -169,7 +169,7 @@ def _draw_classes(panel: Any, grid: Any, chances: torch.Tensor) -> None:
     sureness, best = chances.max(-1)
     colors = to_rgba_array(COLORS)[best.numpy() % len(COLORS)]
     colors[..., 3] = 0.6 * sureness.nan_to_num(0.0).numpy() ** 2
-    panel.pcolormesh(*grid, colors, shading="nearest")
+    panel.pcolormesh(*(axis.numpy() for axis in grid), colors, shading="nearest")
 
 
 def skill_against_rules(steps: pd.DataFrame) -> Figure:

@@ -204,7 +204,7 @@ def test_plain_table_is_regression(tmp_path):
     assert run("train", "--data", "t.csv", "--target", "y", "--out", "a") == 0
     test = pd.read_csv("a/metrics.csv").query("split == 'test'").set_index("model")
     assert set(test.index) == {"tsk", "linear"}
-    assert test.loc["tsk", "nse"] > 0.999
+    assert test.loc["tsk", "r2"] > 0.999
 
 
 @pytest.mark.parametrize("name", presets.options("model"))

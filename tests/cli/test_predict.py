@@ -42,7 +42,7 @@ def test_rules_predict_for_a_plain_table_and_name_a_missing_input(capsys):
     Path("t.csv").write_text("X,other\n0.25,1\n,2\n7.5,4\n")
     assert main(["predict", str(NARROW), "--data", "t.csv", "--out", "f.csv"]) == 0
     found = pd.read_csv("f.csv").fillna("")
-    assert found["simulated"].tolist() == pytest.approx([14 / 3, 500])
+    assert found["predicted"].tolist() == pytest.approx([14 / 3, 500])
     assert found["flag"].tolist() == ["", "no rule fired"]
     assert predict(NARROW, RECORD) == 1
     assert "the rules take 'x', which is no column" in capsys.readouterr().err

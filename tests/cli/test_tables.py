@@ -24,7 +24,7 @@ def iris(tmp_path, monkeypatch):
 
 
 def nfs(command):
-    main([*command.split(), "--data", "iris.csv"])
+    assert main([*command.split(), "--data", "iris.csv"]) == 0
 
 
 def all_text(folder, printed):

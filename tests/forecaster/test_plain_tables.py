@@ -97,7 +97,7 @@ def test_the_commands_train_on_a_plain_table_and_predict_new_rows(plots, tmp_pat
     plots.drop(columns="loss").iloc[::10].to_csv("new.csv", index=False)
     assert main(["train", "--data", "plots.csv", "--target", "loss", "--out", "run"]) == 0
     assert main(["predict", "run", "--data", "new.csv", "--out", "out.csv"]) == 0
-    np.testing.assert_allclose(pd.read_csv("out.csv")["simulated"], plots["loss"][::10], atol=0.05)
+    np.testing.assert_allclose(pd.read_csv("out.csv")["predicted"], plots["loss"][::10], atol=0.05)
 
 
 def test_labels_and_column_names_stay_text_in_a_runs_report(plots, tmp_path, monkeypatch):

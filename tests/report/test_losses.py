@@ -28,7 +28,7 @@ def test_stacked_trials_have_the_losses_of_their_lone_fits(kind, tmp_path):
 
 def test_the_file_the_log_and_the_curve_agree(tmp_path, monkeypatch):
     drawn = []
-    monkeypatch.setattr(skill_plots, "_draw_learning", lambda _, losses: drawn.append(losses))
+    monkeypatch.setattr(skill_plots, "draw_learning", lambda _, losses: drawn.append(losses))
     cli.main(["train", "--data", "fulda", "--out", str(tmp_path), "max_epochs=4", "logger=csv"])
     losses = pd.read_csv(tmp_path / "losses.csv")
     assert losses["epoch"].tolist() == [0, 1, 2, 3, 4]
