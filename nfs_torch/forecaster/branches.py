@@ -146,4 +146,5 @@ def _grafted(
 
 def _branch_length(predictor: Predictor, steps: int) -> int:
     """How many rows a model reads in one case with so many steps of weather, unless it is all."""
-    return steps + getattr(predictor.model.core, "fork_overlap", predictor.window - 1)
+    more = max(getattr(part, "steps_before_window", 0) for part in predictor.model.modules())
+    return steps + getattr(predictor.model.core, "fork_overlap", predictor.window - 1 + more)

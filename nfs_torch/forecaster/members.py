@@ -121,7 +121,12 @@ def _origins_and_steps(
     """For each row of weather, the record's row from which it is forecast, and how far ahead."""
 
     def times(key: str) -> pd.DatetimeIndex:
-        return in_zone_of(pd.DatetimeIndex(keys[key]), axis, str(recipe.step))
+        found = in_zone_of(pd.DatetimeIndex(keys[key]), axis, str(recipe.step))
+        is_labelled = found.is_month_start.all() or found.is_month_end.all()
+        if key == "time" and recipe.step in ("ME", "MS") and is_labelled:  # by either of its ends
+            last_days = found + pd.offsets.MonthEnd(0)
+            return last_days if axis[0].day > 1 else last_days - pd.offsets.MonthBegin()
+        return found
 
     issued = axis.searchsorted(times("issue_time"), "right") - 1 if "issue_time" in keys else None
     if "lead" in keys:

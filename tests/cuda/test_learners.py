@@ -8,7 +8,17 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from nfs_torch import ANFIS, RLS, TSK, Gradient, Hybrid, Mamdani, Population, stack
+from nfs_torch import (
+    ANFIS,
+    RLS,
+    TSK,
+    Gradient,
+    Hybrid,
+    LevenbergMarquardt,
+    Mamdani,
+    Population,
+    stack,
+)
 from nfs_torch.baselines import MLP, Linear, Recurrent
 from nfs_torch.features.samples import Samples
 from nfs_torch.learning import SWARMS
@@ -46,6 +56,7 @@ CASES = {
     "lbfgs": (Gradient(partial(torch.optim.LBFGS, max_iter=2), 0.1, None), "tsk"),
     "hybrid": (Hybrid(), "tsk anfis wide chain stack"),
     "weighted": (Hybrid(weighted=True), "tsk stack"),
+    "lm": (LevenbergMarquardt(ridge=1e-3), "tsk anfis mlp stack"),
     "rls": (RLS(0.99), "tsk chain"),
     "nefcon": (Nefcon(), "mamdani"),
     "search": (Population("pso", 6, solve=False), "anfis mamdani mlp"),

@@ -18,6 +18,7 @@ from nfs_torch import (
     WaterBalanceRegressor,
 )
 from nfs_torch.cli import main
+from nfs_torch.estimators.band_similarity import BandSimilarityRegressor
 
 DRAWS, ROWS = np.random.default_rng(0), 1500
 RAIN = DRAWS.exponential(4, ROWS) * (DRAWS.random(ROWS) < 0.4)
@@ -28,10 +29,12 @@ RECORD = pd.DataFrame(
 PAST, COMING = RECORD[:-3], RECORD[["rain"]][-3:]
 KNOWN = {"horizon": 3, "known_weather": True, "split": (0.4, 0.3, 0.3)}
 LSTM = {"lstm": {"hidden": 4}, "linear": {}}
+POOL = [LinearRegressor(), TSKRegressor(2, max_epochs=1)]
 CASES = {
     "linear": (LinearRegressor(), KNOWN),
     "steps": (LinearRegressor(), KNOWN | {"features": ["wavelet", "calendar"], "memory": [5]}),
     "one lead": (TSKRegressor(2, max_epochs=1), {"horizon": [3], "known_weather": True}),
+    "switch": (BandSimilarityRegressor(POOL, lag=2, band=1.0, max_rows=300), KNOWN),
     "lstm": (NetworkRegressor(LSTM, window=6, max_epochs=1, head="gaussian"), KNOWN),
     "stores": (WaterBalanceRegressor(ensemble=2, max_epochs=1), KNOWN),
     "simulated stores": (WaterBalanceRegressor(ensemble=1, max_epochs=1), {"mode": "simulation"}),
@@ -94,6 +97,17 @@ def test_a_gauge_that_missed_its_last_readings_still_gives_a_flagged_forecast():
     late.iloc[-9:, 1] = np.nan
     with pytest.raises(ValueError, match="no forecast can be issued at 2005-02-05"):
         fitted("linear").predict(late, weather=COMING)
+
+
+@pytest.mark.parametrize("step", ["ME", "MS"])
+def test_a_month_of_weather_may_be_labelled_by_either_end(step):
+    months = RECORD[:200].set_axis(pd.date_range("2001", periods=200, freq=step))
+    forecaster = Forecaster("linear", "Q", horizon=2, known_weather=True).fit(months)
+    for end in "start", "end":
+        labels = months.index[-2:].to_period("M").to_timestamp(how=end).normalize()
+        found = forecaster.predict(months[:-2], weather=months[["rain"]][-2:].set_axis(labels))
+        assert found["time"].tolist() == months.index[-2:].tolist()
+        np.testing.assert_allclose(found["simulated"], months["Q"][-2:], atol=0.2)
 
 
 def test_members_pool_into_a_mixture():

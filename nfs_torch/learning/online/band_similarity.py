@@ -66,6 +66,11 @@ class BandSimilarity(nn.Module):
         self.change, self.normalize, self.lag = change, normalize, lag
         self.band, self.switching = band, switching
 
+    @property
+    def steps_before_window(self) -> int:
+        """How many rows it needs before a window, to tell how the inputs have changed."""
+        return 2 * self.lag + int(self.front.steps.max())  # type: ignore[operator]
+
     def forward(self, x: Windows) -> Tensor:
         return self.outputs(x)[torch.arange(len(x)), self.choose(x)[0]]
 
