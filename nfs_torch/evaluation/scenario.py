@@ -69,7 +69,7 @@ def scenario(
         summaries.append(pd.concat({table.name: summary}, names=["series", "statistic"]))
         flows.append(pd.concat({table.name: both}, names=["series", "time"]))
     frames = (pd.concat(parts).reset_index() for parts in (summaries, flows))
-    return Scenario(*frames, notes_by_series(notes))  # type: ignore[call-arg, arg-type]
+    return Scenario(*frames, notes_by_series(notes))  # type: ignore[call-arg]
 
 
 def _simulated(
@@ -111,7 +111,7 @@ def _simulated(
             "This model keeps no water balance, so its answer to a lasting change can be far off, "
             "even in sign. For a flow, train model=water_balance."
         )
-    return both.xs("simulated", axis=1, level=1), notes  # type: ignore[return-value]
+    return both.xs("simulated", axis=1, level=1), notes
 
 
 def _statistics(flows: pd.DataFrame, step: pd.Timedelta) -> pd.DataFrame:

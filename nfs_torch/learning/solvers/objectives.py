@@ -24,7 +24,7 @@ class Objective(Protocol):
     """
 
     parameters: list[Any]
-    prior: tuple[Tensor, Tensor] | None
+    prior: Any
 
     def cost(self) -> Tensor:
         """The sum of squares ``(*,)`` at the parameters' present values."""
