@@ -123,7 +123,7 @@ class Estimator(BaseEstimator):
             train = whole.take(slice(count, None))
         front = context.front
         if front is not None:
-            front = front.with_roots(train.x) if self._adds_roots() else copy.deepcopy(front)
+            front = front.with_roots(train.x) if self._adds_roots(context) else copy.deepcopy(front)
         flat: Any = train.x if front is None else evaluate(front, train.x)
         targets = train.y if self._learns_all_effects() else None
         filled = flat
@@ -166,7 +166,7 @@ class Estimator(BaseEstimator):
         head = [getattr(self, name, None) for name in ("head", "loss", "threshold")]
         return (
             type(self),
-            repr((self._adds_roots(), head)),
+            repr((self.roots, head)),
             self.takes_weights,
             self._skips_missing(),
             self._learns_front(),
@@ -219,7 +219,7 @@ class Estimator(BaseEstimator):
     def _make_head(self, y: Tensor) -> Head:
         raise NotImplementedError
 
-    def _adds_roots(self) -> bool:
+    def _adds_roots(self, context: Context) -> bool:
         return self.roots
 
     def _adjust_scaling(self, scaling: Standardize, context: Context, front: Any) -> None:

@@ -53,13 +53,9 @@ def positions_of(key: Any, names: Sequence[str], setting: str) -> list[int]:
     raise ValueError(f"{setting} names {key!r}, which is none of the inputs {listed(names, 30)}")
 
 
-def _recipe(context: Context) -> Any:
-    return context.recipe or getattr(context.input_names, "__self__", None)
-
-
 def rain_of(context: Context) -> list[str]:
     """The columns of rain, if the target is a flow that is forecast from them."""
-    recipe = _recipe(context)
+    recipe = context.recipe
     if not recipe or recipe.leads == [0]:
         return []
     as_read = [name for name, origin in recipe.origins.items() if name == origin]
@@ -95,7 +91,7 @@ def directions_of(monotonic: Any, names: Sequence[str], rain: Sequence[str]) -> 
 
 def chosen_terms(problem: Problem, max_terms: Any, is_weighted: bool) -> list[int]:
     """The inputs of the equations, under an estimator's ``max_terms``."""
-    recipe = _recipe(problem.context)
+    recipe = problem.context.recipe
     is_table = not problem.is_series or bool(recipe and recipe.plain)
     usual = _TERMS_OF_A_TABLE if is_table else _TERMS_OF_A_SERIES
     most = usual if max_terms == "auto" else MAX_INPUTS if max_terms is None else max_terms

@@ -79,8 +79,8 @@ class _TSK(FuzzyEstimator):
         """:attr:`_method`, for the rows that a forecaster has described or for plain arrays."""
         return self._method
 
-    def _adds_roots(self) -> bool:
-        return self._method != "tree" if self.roots is None else self.roots
+    def _adds_roots(self, context: Context) -> bool:
+        return self._method_for(context) != "tree" if self.roots is None else self.roots
 
     def _names(self, context: Context, front: Any, count: int) -> Sequence[str]:
         if context.input_names:
@@ -161,8 +161,9 @@ class TSKRegressor(WithHead, _TSK):
         n_rules: The most rules. K-means and fuzzy c-means give exactly so many.
         order: 1 for linear equations, 0 for constants.
         init: ``"tree"``, ``"kmeans"``, ``"fcm"`` or ``"subtractive"``. ``"auto"`` is a tree in a
-            forecaster. On arrays it is k-means, which is a little more accurate there, unless a
-            setting of trees is given. ``membership``, ``tnorm``, ``warp`` or more than 64 rules
+            forecaster. On arrays, and with weather known for several steps, it is k-means,
+            which is more accurate there, unless a setting of trees is given.
+            ``membership``, ``tnorm``, ``warp`` or more than 64 rules
             always ask for k-means.
         max_conditions: The most inputs that one rule of a tree names.
         max_terms: The most inputs in a tree's equations, or ``None`` for all. ``"auto"`` is 6 for a
@@ -192,9 +193,15 @@ class TSKRegressor(WithHead, _TSK):
     ensemble: int = 1
 
     def _method_for(self, context: Context) -> str:
+        # The weather of each of many steps ahead does not fit in a short equation.
+        suits_tree = context.recipe is not None and context.recipe.ahead <= 1
+        return self._method if self._names_method or suits_tree else "kmeans"
+
+    @property
+    def _names_method(self) -> bool:
+        """Whether the settings decide between a tree and clusters, whatever the data."""
         of_trees = isinstance(self.monotonic, Mapping), self.max_conditions != 3
-        is_asked = self.init != "auto" or any(of_trees) or self.max_terms != "auto"
-        return self._method if is_asked or context.front is not None else "kmeans"
+        return self.init != "auto" or any(of_trees) or self.max_terms != "auto"
 
     def _directions(self, context: Context, front: Any, count: int) -> list[int]:
         is_tree, names = self._method_for(context) == "tree", self._names(context, front, count)
@@ -213,7 +220,7 @@ class TSKRegressor(WithHead, _TSK):
             scaling.limit.masked_fill_(is_signed & (scaling.limit > 0), torch.inf)
 
     def _problem_key(self) -> tuple:
-        return super()._problem_key(), self._method == "tree", repr(self.monotonic)
+        return super()._problem_key(), self._method, self._names_method, repr(self.monotonic)
 
     def _learns_front(self) -> bool:
         return self.ensemble == 1 and super()._learns_front()  # the members share one

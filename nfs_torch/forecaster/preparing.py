@@ -176,7 +176,7 @@ class Features:
                 own.threshold = float(recipe.to_model(ready.threshold))  # type: ignore[arg-type]
             if ready.front is not None:  # an expert's rules name inputs, in the target's units
                 names = ["transformed " * bool(recipe.transform) + n for n in recipe.output_names()]
-                context = Context(ready.front, recipe.leads, recipe.input_names, names)
+                context = Context(ready.front, recipe.leads, recipe.input_names, names, recipe)
             problem = own._prepare(ready.train, ready.validation, 0, context)
             return SeriesProblem(self, ready, model.reads, problem)
 
