@@ -14,7 +14,7 @@ from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK, TreeTSK
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.solvers.monotonic import monotonic_solution
+from nfs_torch.learning.solvers.monotonic import monotonic_solution, with_agreement
 from nfs_torch.learning.solvers.normal_equations import (
     Factors,
     NormalEquations,
@@ -31,6 +31,7 @@ _SLIGHT_RIDGE = 1e-5
 # A tree's splits were chosen on the very rows whose leave-one-out error then chooses the ridge.
 _TREE_CAUTION = 2.0
 _WIDEST_PRIOR = 10.0  # a variance of a tree's standardised slopes; wider ones extrapolate wildly
+_TAIL, _IC = 0, 0.5
 _KEPT_PAIRS = {True: 2**23, False: 2**29}  # numbers for one model, on a CPU and elsewhere
 
 Data = tuple[Tensor, Tensor] | Samples
@@ -227,10 +228,12 @@ class LinearFit:
         target: Tensor,
         ridge: Tensor | None,
         held_out: tuple[Factors, Tensor] | None,
-        *options: Any,
+        last_pairs: Callable[[], Tensor] | None = None,
+        penalized: Callable[[NormalEquations], NormalEquations] | None = None,
     ) -> tuple[NormalEquations, Tensor]:
         """The equations of any design on these rows, and the ridge, chosen if none is given."""
-        equations = normal_equations(design, target, self.train.count, *options)
+        equations = normal_equations(design, target, self.train.count, last_pairs, not penalized)
+        equations = penalized(equations) if penalized else equations
         if ridge is None:
             ridge = choose_ridge(equations, target, design, self._by_risk, held_out)
         return equations, ridge
@@ -272,8 +275,8 @@ def _prior_spreads(linear: LinearFit) -> Tensor:
     slopes = linear.coefficients[..., :-1, :] / inputs.diagonal(0, -2, -1).unsqueeze(-1)
     sizes = torch.linalg.vector_norm(slopes, dim=-1) + 0.02
     reach = rows.scaled(linear.terms(rows.x, inputs)).abs().amax(-1) / 3
-    spreads = (sizes / sizes.amax(-1, keepdim=True)).sqrt() / reach.clamp_min(1).square()
-    return pad(spreads, (0, 1), value=0.5)
+    spreads = (sizes / sizes.amax(-1, keepdim=True)).sqrt() / reach.clamp_min(1) ** _TAIL
+    return pad(spreads, (0, 1), value=_IC)
 
 
 class ConsequentFit:
@@ -360,10 +363,11 @@ class ConsequentFit:
         self, ridge: Tensor | None, held_out: Any = None
     ) -> tuple[NormalEquations, Tensor]:
         """The normal equations for the present sets, and the ridge, chosen if not given."""
-        options = self._term_pairs, not isinstance(self.layer, TreeTSK)
+        is_tree = isinstance(self.layer, TreeTSK)
+        options = self._term_pairs, partial(with_agreement, self.layer) if is_tree else None
         target = self.linear.residual
         equations, chosen = self.linear.equations(self.design, target, ridge, held_out, *options)
-        if ridge is None and isinstance(self.layer, TreeTSK):
+        if ridge is None and is_tree:
             explained = (equations.right * equations.solve(chosen)).sum((-2, -1))
             noise = (target.square().sum((-2, -1)) - explained) / equations.rows / target.shape[-2]
             chosen = torch.maximum(_TREE_CAUTION * chosen, noise / equations.rows / _WIDEST_PRIOR)

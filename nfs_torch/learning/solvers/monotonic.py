@@ -10,7 +10,26 @@ from nfs_torch.fuzzy.tree import TreeTSK
 from nfs_torch.learning.solvers.normal_equations import NormalEquations
 
 _PENALTY = 1e5  # per row, on the square of a violation
+_AGREEMENT = 0.02
 _ROUNDS = 6
+
+
+def with_agreement(layer: TreeTSK, equations: NormalEquations) -> NormalEquations:
+    r"""The equations with a penalty on rules that fire together and disagree (Yen et al., 1998).
+
+    .. math:: \alpha \sum_r w_r (f_r - f)^2
+
+    Without it, a blend of two absurd equations can fit as well as one of two sensible ones. Such
+    rules cannot be read one at a time, and they fail beyond the training range.
+    """
+    lineage, count = layer.lineage.double(), layer.n_rules
+    size = equations.gram.shape[-1] // count
+    # The first block row sums the terms' products under each row of the lineage.
+    sums = equations.gram[..., :size].unflatten(-2, (count, size)).flatten(-2)
+    of_rules = torch.linalg.solve_ex(lineage + (lineage[..., 0, :] == 0).diag_embed(), sums)[0]
+    local = (lineage.unsqueeze(-2) * lineage.unsqueeze(-3)).flatten(-3, -2) @ of_rules
+    local = local.unflatten(-1, (size, size)).unflatten(-3, (count, count)).transpose(-3, -2)
+    return replace(equations, gram=equations.gram.lerp(local.reshape_as(equations.gram), _AGREEMENT))
 
 
 def monotonic_solution(

@@ -10,6 +10,7 @@ from nfs_torch.learning.solvers.normal_equations import gram_index, pairs
 KNOTS = 5
 RAMPS = KNOTS * (KNOTS - 1) // 2
 
+_AGREEMENT = 0.02
 _RIDGE = 2e-4  # per row, on the difference between the two halves' equations
 _FEWEST_ROWS = 10  # that each half needs, as a sum of strengths; a tenth of a small table will do
 
@@ -95,7 +96,7 @@ class Splits:
         ridge = identity * self.count.view(-1, 1, 1)
         shared = (cross.flatten(1, 3) @ torch.linalg.inv_ex(whole + 1e-6 * ridge)[0]).view_as(cross)
         free = free[:, :, None, :, None]
-        gram = (gram - shared @ cross) * (free * free.mT) + _RIDGE * ridge[:, None, None]
+        gram = (gram.lerp(cross, _AGREEMENT) - shared @ cross) * (free * free.mT) + _RIDGE * ridge[:, None, None]
         lower, failed = torch.linalg.cholesky_ex(gram)
         right = torch.cat([identity.expand_as(shared), -shared], -1) * free
         scorers = torch.linalg.solve_triangular(lower, right, upper=False)
