@@ -17,14 +17,12 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numba import cuda
 from numba.extending import overload, register_jitable
 from torch import Tensor
 
 from nfs_torch.hydrology.steps import IN_LOOP, lower
 
 LANES = 8
-_THREADS_IN_A_BLOCK = 64
 _WORTH_A_THREAD = 2**17  # steps of single lanes
 
 # Counting references to arrays, or checking for division by zero, would stop the vectorising.
@@ -66,8 +64,7 @@ def run_loop(
     sources = torch.stack([_row_numbers(part).expand(batch).flatten() for part in parts], 1)
     flat = (part.detach().to(out).reshape(-1, *part.shape[-2:]).contiguous() for part in parts)
     if out.numel():
-        run = run_on_cuda if out.is_cuda else run_on_cpu
-        run(step, sizes, *flat, sources.to(out.device), out, keep_stores=keep_stores)
+        _runner(out.device)(step, sizes, *flat, sources.to(out.device), out, keep_stores=keep_stores)
     return out.view(*batch, *out.shape[1:])
 
 
@@ -84,19 +81,15 @@ def run_on_cpu(step: Any, sizes: tuple[int, int], *tensors: Tensor, keep_stores:
         list(pool.map(lambda share: loop(*arrays, keep_stores, LANES, *share), shares))
 
 
-def run_on_cuda(step: Any, sizes: tuple[int, int], *tensors: Tensor, keep_stores: bool) -> None:
-    """Fill the last tensor. Those on the CPU are for numba's simulator of CUDA."""
-    out = tensors[-1]
-    if not cuda.is_available():
-        raise ValueError("numba cannot use this GPU; install numba-cuda, or set device=cpu")
-    kernel = _cuda_kernel(step, *sizes, np.float32 if out.dtype == torch.float32 else np.float64)
-    blocks = -(-len(out) * out.shape[-1] // _THREADS_IN_A_BLOCK)
-    if out.is_cpu:
-        return kernel[blocks, _THREADS_IN_A_BLOCK](*(t.numpy() for t in tensors), keep_stores)
-    with cuda.gpus[out.device.index]:
-        stream = cuda.external_stream(torch.cuda.current_stream(out.device).cuda_stream)
-        arrays = (cuda.as_cuda_array(tensor, sync=False) for tensor in tensors)
-        kernel[blocks, _THREADS_IN_A_BLOCK, stream](*arrays, keep_stores)
+def _runner(device: torch.device) -> Callable[..., None]:
+    _make_known()
+    if device.type == "cpu":
+        return run_on_cpu
+    if device.type != "cuda":
+        raise ValueError(f"a catchment model runs on the CPU or on CUDA, not on {device.type}")
+    from nfs_torch.hydrology.cuda_loop import run_on_cuda
+
+    return run_on_cuda
 
 
 def _row_numbers(part: Tensor) -> Tensor:
@@ -104,16 +97,18 @@ def _row_numbers(part: Tensor) -> Tensor:
 
 
 @cache
-def _make_known(function: Callable[..., Any]) -> bytes:
-    """Tell numba of a function, and return the source of its file."""
-    register_jitable(**_INLINED)(function)
-    return Path(inspect.getfile(function)).read_bytes()
+def _make_known() -> int:
+    """Tell numba of the steps' functions. Returns a number that changes with their source."""
+    for function in IN_LOOP:
+        register_jitable(**_INLINED)(function)
+    files = sorted({inspect.getfile(function) for function in IN_LOOP})
+    return 1 + zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
 
 
 @cache
 def _cpu_loop(step: Any, n_values: int, n_stores: int) -> Any:
     # numba's cache watches only this file, and the values that the loop closes over.
-    version = 1 + zlib.crc32(b"".join(sorted({_make_known(function) for function in IN_LOOP})))
+    version = _make_known()
     last = n_values + n_stores
 
     @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -142,27 +137,3 @@ def _cpu_loop(step: Any, n_values: int, n_stores: int) -> Any:
                         out[run, t, k, start + lane] = work[kept + k, lane]
 
     return loop
-
-
-@cache
-def _cuda_kernel(step: Any, n_values: int, n_stores: int, dtype: Any) -> Any:
-    for function in IN_LOOP:
-        _make_known(function)
-
-    @cuda.jit
-    def kernel(values, stores, weather, sources, out, keep_stores):  # type: ignore[no-untyped-def]
-        run, lane = divmod(cuda.grid(1), out.shape[3])
-        if run >= out.shape[0]:
-            return
-        v, s = cuda.local.array(n_values, dtype), cuda.local.array(n_stores, dtype)
-        for k in range(n_values):
-            v[k] = values[sources[run, 0], lane, k]
-        for k in range(n_stores):
-            s[k] = stores[sources[run, 1], lane, k]
-        for t in range(out.shape[1]):
-            w = weather[sources[run, 2], t]
-            flow = step(v, s, (w[0], w[1], w[2], w[3], w[4]))[0]
-            for k in range(out.shape[2]):
-                out[run, t, k, lane] = s[k] if keep_stores else flow
-
-    return kernel
