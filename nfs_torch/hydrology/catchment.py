@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from nfs_torch.features.samples import Samples
 from nfs_torch.hydrology.calibration import FlowError
 from nfs_torch.hydrology.recurrence import Trajectory, all_steps, shifted_stores
+from nfs_torch.hydrology.rules import RuleGrid
 
 _FURTHEST = 12.0  # spreads from the usual value, beyond which a parameter has no further effect
 
@@ -60,6 +61,7 @@ class Catchment(nn.Module):
     VALUES: ClassVar[Any]  # the positions of the step's constants
     STORES: ClassVar[Any]  # and of its stores, of which those from ``memory`` on hold no water
     step: ClassVar[Any]
+    n_rules: ClassVar[int] = 0
     stack_size: int | None = None
 
     def __init__(self, step_days: float = 1.0) -> None:
@@ -164,15 +166,17 @@ class Catchment(nn.Module):
 
     def values(self, standardized: Tensor) -> Tensor:
         """The constants that the step reads, for ``(*, n_parameters)``."""
-        usual = [u if isinstance(u, tuple) else (u,) for u, _ in self.PARAMETERS.values()]
-        spreads = [spread for _, spread in self.PARAMETERS.values()]
-        table = [(u, spread) for own, spread in zip(usual, spreads, strict=True) for u in own]
-        center, spread = standardized.new_tensor(table).unbind(-1)
-        parts = (center + spread * standardized.clamp(-_FURTHEST, _FURTHEST)).split(
-            [*map(len, usual)], -1
-        )
-        named = self._values(dict(zip(self.PARAMETERS, parts, strict=True)))
+        named = self._values(self._by_name(standardized))
         return torch.cat([named[name] for name in self.VALUES._fields[:-1]], -1)
+
+    def rules(self, offsets: Tensor | float = 0.0) -> dict[str, RuleGrid]:
+        """The fuzzy rules of each store that has any."""
+        return {}
+
+    def summary(self, offsets: Tensor | float = 0.0) -> dict[str, Tensor]:
+        """The main parameters that are no part of a rule, by names that give their units."""
+        named = self._summary(self._by_name(self.standardized + offsets))
+        return {name: value.squeeze(-1) for name, value in named.items()}
 
     def first_stores(self, values: Tensor, weather: Tensor) -> Tensor:
         """The stores that a run starts with, given the forcing of its first step."""
@@ -195,6 +199,18 @@ class Catchment(nn.Module):
     def spec(self) -> dict[str, Any]:
         """The constructor's arguments."""
         return {"step_days": self.step_days}
+
+    def _by_name(self, standardized: Tensor) -> dict[str, Tensor]:
+        """The parameters as logarithms, logits or plain numbers, each with a last axis."""
+        usual = [u if isinstance(u, tuple) else (u,) for u, _ in self.PARAMETERS.values()]
+        spreads = [spread for _, spread in self.PARAMETERS.values()]
+        table = [(u, spread) for own, spread in zip(usual, spreads, strict=True) for u in own]
+        center, spread = standardized.new_tensor(table).unbind(-1)
+        numbers = center + spread * standardized.clamp(-_FURTHEST, _FURTHEST)
+        return dict(zip(self.PARAMETERS, numbers.split([*map(len, usual)], -1), strict=True))
+
+    def _summary(self, p: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        raise NotImplementedError
 
     def _values(self, p: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The step's constants by name, from the parameters by name."""

@@ -63,6 +63,12 @@ class Gauge(nn.Module):
         self.flow_column, self.area_column = flow_column, area_column
         self.register_buffer("weights", weights)
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """How many rules one member has, and how many numbers were fitted in all."""
+        corrections = 0 if self.weights is None else self.weights.numel()
+        return self.catchment.n_rules, self.donors.fitted.numel() + corrections
+
     def forward(self, x: Windows) -> Tensor:
         if x.forks is None or x.starts is None:
             return x.in_one_pass(self.run)

@@ -109,10 +109,21 @@ class GR4J(Catchment):
             model.standardized.data[k - 4] = (value - center) / spread
         return model
 
+    def _summary(self, p: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            "x1, production store (mm)": p["x1"].exp(),
+            "x2, exchange (mm a day)": p["x2"].sinh(),
+            "x3, routing store (mm)": p["x3"].exp(),
+            "x4, time base (days)": self._time_base(p) * max(self.step_days, 1 / _SLOTS_IN_A_DAY),
+        } | snow.summary(p)
+
+    def _time_base(self, p: Mapping[str, Tensor]) -> Tensor:
+        """x4 in slots."""
+        return (0.5 + (_LONGEST - 0.5) * p["x4"].sigmoid()) / max(self.step_days, 1) ** 0.75
+
     def _values(self, p: Mapping[str, Tensor]) -> dict[str, Tensor]:
         days, one = self.step_days, torch.ones_like(p["x1"])
-        x4 = (0.5 + (_LONGEST - 0.5) * p["x4"].sigmoid()) / max(days, 1) ** 0.75
-        times = one.new_tensor(range(2 * _LONGEST + 1)) / x4
+        times = one.new_tensor(range(2 * _LONGEST + 1)) / self._time_base(p)
         rising, falling = times.clamp(0, 1) ** 2.5, (2 - times).clamp(0, 1) ** 2.5
         return snow.values(p, days) | {
             "x1": p["x1"].exp(),

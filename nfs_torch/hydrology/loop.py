@@ -64,7 +64,9 @@ def run_loop(
     sources = torch.stack([_row_numbers(part).expand(batch).flatten() for part in parts], 1)
     flat = (part.detach().to(out).reshape(-1, *part.shape[-2:]).contiguous() for part in parts)
     if out.numel():
-        _runner(out.device)(step, sizes, *flat, sources.to(out.device), out, keep_stores=keep_stores)
+        _runner(out.device)(
+            step, sizes, *flat, sources.to(out.device), out, keep_stores=keep_stores
+        )
     return out.view(*batch, *out.shape[1:])
 
 

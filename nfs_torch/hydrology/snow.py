@@ -63,6 +63,16 @@ def values(p: Mapping[str, Tensor], days: float) -> dict[str, Tensor]:
     }
 
 
+def summary(p: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The snow pack's main parameters."""
+    return {
+        "melting point (°C)": p["melt_temperature"],
+        "melt (mm a day for each °C)": p["melt_rate"].exp(),
+        "more melt for each °C and mm of PET (mm)": p["melt_by_pet"].exp(),
+        "the highest band is colder by (°C)": p["band_temperature"].exp(),
+    }
+
+
 @in_loop
 def snow_step(v: Any, s: Any, as_rain: Any, as_snow: Any, temperature: Any, pet: Any) -> Any:
     """Update the packs. Returns what fell, the rain and melt that go on, and the snow cover.

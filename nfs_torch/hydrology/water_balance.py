@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 
 from nfs_torch.hydrology import snow
 from nfs_torch.hydrology.catchment import Catchment
+from nfs_torch.hydrology.rules import RuleGrid, rule_grids
 from nfs_torch.hydrology.snow import snow_step
 from nfs_torch.hydrology.steps import ONE, ZERO, in_loop, lower, positions, positive, ramp
 from nfs_torch.registry import register
@@ -229,6 +230,7 @@ class WaterBalance(Catchment):
         "release": ((0.35, 0.9, 1.5, 1.5), 1.1),
     }
     VALUES, STORES = V, S
+    n_rules = 41
     step = staticmethod(water_balance_step)
 
     @classmethod
@@ -238,6 +240,21 @@ class WaterBalance(Catchment):
             columns = range(1, len(cls.parameter_names()) + 2)
             table = torch.from_numpy(np.loadtxt(file, delimiter=",", usecols=columns))
         return table[:, 0], table[:, 1:]
+
+    def rules(self, offsets: Tensor | float = 0.0) -> dict[str, RuleGrid]:
+        return rule_grids(self._values(self._by_name(self.standardized + offsets)))
+
+    def _summary(self, p: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            "capacity of the deep soil (mm)": p["capacity"].exp(),
+            "capacity of the shallow soil (mm)": (p["capacity"] + p["shallow_capacity"]).exp(),
+            "share of the area with shallow soil": p["shallow_area"].sigmoid(),
+            "share of the percolation that joins the hillslope": p["sideways"].sigmoid(),
+            "evaporative demand over PET": p["demand"].exp(),
+            "factor on measured rain": p["rain_factor"].exp(),
+            "factor on measured snow": p["snow_factor"].exp(),
+            "factor on baseflow": p["baseflow_factor"].exp(),
+        } | snow.summary(p)
 
     def _values(self, p: Mapping[str, Tensor]) -> dict[str, Tensor]:
         days, one = self.step_days, torch.ones_like(p["demand"])

@@ -120,6 +120,11 @@ class FittedModel(nn.Sequential):
                 "this model's fuzzy layer is joined to a network, so its rules do not speak of "
                 "the data's columns; train model=tsk, anfis or mamdani for rules that do"
             )
+        if getattr(self.core, "conserves_mass", False):
+            raise HiddenRulesError(
+                "a catchment model has stores, which no single fuzzy system can hold; nfs explain "
+                "shows its rules, and model=tsk gives a system that can be exported or simplified"
+            )
         raise HiddenRulesError("this model has no fuzzy rules; train model=tsk, anfis or mamdani")
 
     @property

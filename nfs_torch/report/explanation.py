@@ -19,6 +19,7 @@ from nfs_torch.fuzzy.missing import has_missing, skipping_missing
 from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.report.attribution import Attribution, attribute
 from nfs_torch.report.class_rules import class_conclusions, rule_probabilities
+from nfs_torch.report.water import WaterExplanation, has_catchment
 from nfs_torch.report.wording import Wording, rule_in_words
 from nfs_torch.rules.describing import describe
 from nfs_torch.rules.rule_base import RuleBase
@@ -31,6 +32,8 @@ _SAMPLE_ROWS = 2_000  # enough for an input's importance and for choosing a rule
 
 def explain(model: Any, data: Any, output: int | str | None = None) -> "Explanation":
     """Explain a fuzzy forecaster, estimator or layer on some data.
+
+    A forecaster with a catchment model gives a :class:`~nfs_torch.report.water.WaterExplanation`.
 
     Args:
         model: The fitted model.
@@ -75,11 +78,13 @@ def _made(
     return Explanation(parts, base, x, index, position, *more)
 
 
-def _of_forecaster(forecaster: Any, data: Any, output: int | str | None) -> "Explanation":
+def _of_forecaster(forecaster: Any, data: Any, output: int | str | None) -> Any:
     table, *others = forecaster.tables(data)
     if others:
         raise ValueError(f"the data hold {1 + len(others)} series; explain one at a time")
     predictor = forecaster.models_.for_series(table)
+    if has_catchment(forecaster):
+        return WaterExplanation.of(predictor, table)
     if predictor.reads == "leads" and fuzzy_layers(predictor):
         position = _position(predictor.recipe.output_names(), output)
         predictor, output = predictor.for_lead(predictor.recipe.leads[position]), 0

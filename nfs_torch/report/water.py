@@ -61,7 +61,9 @@ class WaterExplanation:
         terms["change in storage"] = run.storage.diff(prepend=run.storage[:1] * torch.nan)
         balance = pd.DataFrame({name: term[-rows:].numpy() for name, term in terms.items()})
         balance.index = table.frame.index[recipe.ahead :]
-        balance["observed"] = recipe.observed(table)[recipe.ahead :] * float(gauge.depths(record[None]))
+        balance["observed"] = recipe.observed(table)[recipe.ahead :] * float(
+            gauge.depths(record[None])
+        )
         catchment = gauge.catchment
         offsets = sets[0] - catchment.standardized
         means = {name: float(shares[0] @ x) for name, x in catchment.summary(offsets).items()}
@@ -93,7 +95,9 @@ class WaterExplanation:
         balance: Any = self.balance.dropna(subset="change in storage")
         years = balance.groupby(balance.index.year.rename("year"))
         totals = years[[*INFLOWS, *OUTFLOWS, "change in storage"]].sum()
-        totals["observed"] = years["observed"].sum().where(years["observed"].count() == years.size())
+        totals["observed"] = (
+            years["observed"].sum().where(years["observed"].count() == years.size())
+        )
         return totals.assign(share=(years.size() * self.step_days / 365.25).round(2).clip(upper=1))
 
     @property

@@ -58,7 +58,9 @@ def yearly_balance(why: WaterExplanation) -> Figure:
     order: Any = ["precipitation", *OUTFLOWS[::-1], *INFLOWS[1:], "from storage"]
     for name in order:
         values, color = terms[name].to_numpy(), colors[terms.columns.get_loc(name)]
-        panel.bar(years.index, values, 0.8, np.where(values > 0, above, below), color=color, label=name)
+        panel.bar(
+            years.index, values, 0.8, np.where(values > 0, above, below), color=color, label=name
+        )
         above, below = above + values.clip(min=0), below + values.clip(max=0)
     if years["observed"].notna().any():
         panel.plot(years.index, -years["observed"], "o", color=OBSERVED, label="observed flow")
