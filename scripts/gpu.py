@@ -5,7 +5,7 @@ eight minutes and whatever earlier parts left over. It reports as it goes, so a 
 of time still shows the tests that ran, or the figure at a smaller size, marked as unfinished.
 The exit status is 1 if a part failed or ran out of time; a missed target only shows in the table.
 ``basins`` takes the 144 catchments of ``NFS_REFERENCE_DATA``, or else stretches of the Fulda's
-record. ``--cpu`` rehearses the script at small sizes.
+record; ``water`` repeats them to make 662. ``--cpu`` rehearses the script at small sizes.
 """
 
 import argparse
@@ -16,7 +16,9 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,8 @@ from scripts.benchmarks.sweeps import basin_tables, basin_trials, default_trials
 from scripts.benchmarks.workloads import smooth_regression
 
 ROOT = Path(__file__).parent.parent
-SECONDS = {"tests": 170, "layer": 30, "hybrid": 60, "sweep": 60, "basins": 90, "compile": 45}
+SECONDS = {"tests": 160, "layer": 25, "hybrid": 50, "sweep": 40, "basins": 60, "water": 80}
+SECONDS["compile"] = 45
 _MARK = "so far: "  # starts each line by which a part reports
 
 
@@ -110,6 +113,21 @@ def basins(device: str) -> Iterator[str]:
     yield _timed(f"{count} {source} x {settings} settings", seconds, 30)
 
 
+def water(device: str) -> Iterator[str]:
+    """One regional water balance, with parameters for each catchment, on ten years of each."""
+    sizes, days = ((64, 662), 3653) if device == "cuda" else ((3,), 500)
+    found, source = basin_tables(144 if device == "cuda" else 3)
+    tables = [
+        replace(t, frame=t.frame[:days], name=f"{k}", attributes={"area_km2": 2976 + k / 10})
+        for k, t in zip(range(sizes[-1]), cycle(found))
+    ]
+    model = nfs.WaterBalanceRegressor(device=device)
+    trials = [nfs.Trial(nfs.Forecaster(model, "flow", mode="simulation", regional=True))]
+    _time_sweep(trials, tables[:2])
+    for count in sizes:
+        yield _timed(f"Water balance, {count} {source}", _time_sweep(trials, tables[:count]), 20)
+
+
 def _time_sweep(trials: list[nfs.Trial], data: Any) -> float:
     def run(folder: str) -> None:
         found = nfs.sweep(trials, data, folder)
@@ -120,7 +138,7 @@ def _time_sweep(trials: list[nfs.Trial], data: Any) -> float:
         return wall_seconds(partial(run, folder))
 
 
-BENCHMARKS = {"layer": layer, "hybrid": hybrid, "sweep": sweep, "basins": basins}
+BENCHMARKS = {"layer": layer, "hybrid": hybrid, "sweep": sweep, "basins": basins, "water": water}
 TESTS = {"tests": "cuda and not slow", "compile": "cuda and slow"}
 
 

@@ -27,7 +27,7 @@ def test_rehearsal_needs_neither_hydra_nor_pywavelets(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"^tests +\d+ skipped", done.stdout, re.MULTILINE)
     assert re.findall(r"\dx \(target (\d+)x\)", done.stdout) == ["30", "20"]
-    assert re.findall(r"\(target (\d+) s\)", done.stdout) == ["10", "30"]
+    assert re.findall(r"\(target (\d+) s\)", done.stdout) == ["10", "30", "20"]
 
 
 def test_the_limits_leave_time_to_start_within_eight_minutes():

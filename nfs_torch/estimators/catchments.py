@@ -88,7 +88,9 @@ class WaterBalanceRegressor(Regressor):
         return 1  # the forecaster adds the spin-up that suits its time step
 
     def _load_libraries(self) -> None:
-        import nfs_torch.hydrology.loop  # noqa: F401
+        for dtype in (torch.float32, torch.float64):  # which compiles the loop, or loads it
+            model = self.equations().to(dtype)
+            model.run_lanes(model.standardized[None], torch.zeros(1, 5, dtype=dtype))
 
     def _prepare(
         self, train: Samples, validation: Samples | None, seed: Any, context: Context | None = None

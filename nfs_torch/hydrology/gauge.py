@@ -39,6 +39,7 @@ class Gauge(nn.Module):
 
     reads_records = True
     conserves_mass = True
+    predicts_on = "cpu"  # a few runs through time gain nothing from a GPU
     fork_overlap = updating.ERRORS  # rows that a branch must repeat, for the latest errors
     weights: Tensor | None
 

@@ -106,7 +106,7 @@ class FittedModel(nn.Sequential):
         rereads = isinstance(x, Windows) and self.front is None and not is_sequence(self, x)
         steps = x.length if rereads else 1  # type: ignore[union-attr]
         work = steps * len(x) * sum(parameter.numel() for parameter in self.core.parameters())
-        place = predicting_device(device, work)
+        place = predicting_device(getattr(self.core, "predicts_on", device), work)
         return evaluate(copy_on(place, self).raw, x.to(place)).cpu()
 
     @property
