@@ -24,6 +24,8 @@ from nfs_torch.report.html import render
 from nfs_torch.report.rule_plots import skill_against_rules
 from nfs_torch.report.simplification import simplify
 from nfs_torch.report.table_words import in_table_words
+from nfs_torch.report.water import WaterExplanation, has_catchment
+from nfs_torch.report.water_section import water_section
 
 _MOST_SHOWN = 8
 
@@ -34,7 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
     forecaster, config = Forecaster.load(path), path / "config.yaml"
     if (first := forecaster.models_.predictors[0]).reads == "leads":
         forecaster = forecaster.for_lead(arguments.lead or first.recipe.leads[0])
-    as_fuzzy_model(forecaster.models_.predictors[0])  # a model without rules is refused at once
+    if arguments.simplify or not has_catchment(forecaster):
+        as_fuzzy_model(forecaster.models_.predictors[0])  # one without rules is refused at once
     untrained, is_regional = None, False
     if arguments.data or not config.is_file():
         tables = source_for(forecaster, arguments).tables()
@@ -50,9 +53,14 @@ def run(arguments: argparse.Namespace) -> None:
     leads = forecaster.models_.for_series(table).recipe.leads
     if arguments.lead not in (None, *leads):
         raise ValueError(f"the model's lead times are {leads}, not {arguments.lead}")
-    why = explain(
+    why: Any = explain(
         forecaster, table, None if arguments.lead is None else leads.index(arguments.lead)
     )
+    out = Path(
+        arguments.out or (path if path.is_dir() else path.parent) / "explanation"
+    ).expanduser()
+    if isinstance(why, WaterExplanation):
+        return _show_water(why, table.name, arguments.at, out)
     row = why.position(why.index[-1] if arguments.at is None else arguments.at)
     heading = _heading(why, row)
     behind, flag = _behind(why, row), why.flags.iloc[row]
@@ -64,9 +72,6 @@ def run(arguments: argparse.Namespace) -> None:
     simpler = simplify(forecaster, table) if arguments.simplify else None
     steps: Any = simpler and in_table_words(simpler.steps, why.index.name == "row")
 
-    out = Path(
-        arguments.out or (path if path.is_dir() else path.parent) / "explanation"
-    ).expanduser()
     classes = [why.predicted] if isinstance(why, ClassExplanation) else []
     parts = pd.concat([*classes, why.prediction, why.flags, why.contributions], axis=1)
     with style():
@@ -91,6 +96,18 @@ def run(arguments: argparse.Namespace) -> None:
         print(steps.to_string(index=False, float_format="{:.3f}".format))
         print(f"\nThe chosen model: {out / 'simplified.safetensors'}")
     print(f"Report: {out / 'explanation.html'}")
+
+
+def _show_water(why: WaterExplanation, name: str, time: str | None, out: Path) -> None:
+    """Print a catchment model's rules, and write its page and its balance."""
+    moment = why.at(time)
+    with style():
+        parts = {"moment": moment, "section": water_section(name, why)}
+        page = render("water_explanation.html", title=f"Where the water goes: {name}", **parts)
+    with RunFolder(out):
+        write_csv(why.balance.reset_index(), out / "balance.csv")
+        write_whole(out / "explanation.html", page.encode())
+    print(why, moment, f"Report: {out / 'explanation.html'}", sep="\n\n")
 
 
 def _heading(why: Explanation, row: int) -> str:

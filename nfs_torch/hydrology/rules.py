@@ -16,7 +16,7 @@ _EXTREME = 2.4  # times the peak of heavy rain
 
 
 class Sets(NamedTuple):
-    """Triangular sets of one quantity, each of which ends at its neighbours' ``peaks (*, sets)``."""
+    """Triangular sets of a quantity, each of which ends at its neighbours' ``peaks (*, sets)``."""
 
     name: str
     unit: str

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from nfs_torch.data import Table
+from nfs_torch.data.axis import show
 from nfs_torch.hydrology.gauge import Gauge
 from nfs_torch.hydrology.rules import RuleGrid
 
@@ -106,7 +107,22 @@ class WaterExplanation:
         mean = self.balance.mean() * 365.25 / self.step_days
         gains = ", ".join(f"{name} {mean[name]:+,.0f}" for name in INFLOWS)
         losses = ", ".join(f"{name} {-mean[name]:+,.0f}" for name in OUTFLOWS)
-        return f"In mm a year: {gains}, {losses}; storage changes by {mean['change in storage']:+,.0f}."
+        change = mean["change in storage"]
+        return f"In mm a year: {gains}, {losses}; storage changes by {change:+,.0f}."
+
+    def at(self, time: Any = None) -> str:
+        """The stores and the flow at one time, by default the last, in one sentence."""
+        try:
+            now = self.balance.iloc[-1] if time is None else self.balance.loc[time:time].iloc[0]
+        except (IndexError, KeyError, TypeError, ValueError):
+            span = " to ".join(map(show, self.balance.index[[0, -1]]))
+            raise ValueError(f"there is no step at {time}; the record runs from {span}") from None
+        rest = now["storage"] - now["snow"] - now["soil"]
+        return (
+            f"At {show(now.name)} the catchment holds {now['snow']:.0f} mm of snow, "
+            f"{now['soil']:.0f} mm in the soil and {rest:.0f} mm on the way to the outlet. "
+            f"The simulated flow is {now['flow']:.3g} mm."
+        )
 
     def mean(self, values: Tensor) -> np.ndarray:
         """The mean over the members of ``(members, *)``."""
