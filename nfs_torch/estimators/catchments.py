@@ -74,6 +74,7 @@ class WaterBalanceRegressor(Regressor):
     random_state: Any = 0
 
     equations: ClassVar[type[Catchment]] = WaterBalance
+    powers: ClassVar[tuple[float, ...]] = 0.5, 0.85  # of the flow, which the members fit in turn
     reads_weather: ClassVar[bool] = True
     keeps_leads_apart: ClassVar[bool] = True
 
@@ -148,10 +149,11 @@ class WaterBalanceRegressor(Regressor):
 
         members = 1 if recipe.attributes else self.ensemble
         centers = _prior_centers(catchment, members, schedule.seed)
+        powers = torch.tensor(self.powers).repeat(members)[:members]
         fitted = centers.repeat(len(series), 1) if start is None else start.clone()
         device = resolve_device(self.device, work=0)
         fitted = fitted.view(len(series), members, -1).to(device)
-        data = (catchment.forcing(series[..., :4])[:, None], flow[:, None], centers)
+        data = (catchment.forcing(series[..., :4])[:, None], flow[:, None], centers, powers)
         error = FlowError(catchment, fitted, *(part.to(device) for part in data))
         self._learner().minimize(error, self.max_epochs)
         gauge.donors = Donors(fitted.cpu().flatten(0, 1), attributes.repeat_interleave(members, 0))
@@ -179,6 +181,7 @@ class GR4JRegressor(WaterBalanceRegressor):
 
     ensemble: int = 1
     equations: ClassVar[type[Catchment]] = GR4J
+    powers: ClassVar[tuple[float, ...]] = 0.85, 0.5
 
 
 def _by_weather_row(targets: Tensor, shifts: list[int]) -> Tensor:

@@ -12,9 +12,9 @@ _CPU_NUMBERS, _GPU_NUMBERS = 2**21, 2**29  # of the Jacobians that are held at o
 
 
 class FlowError:
-    r"""The error in the square root of the flow, under the model's prior.
+    r"""The error in a power of the flow, under the model's prior.
 
-    .. math:: E = (1 - \text{NSE}_{\sqrt Q}) \exp(\|L^{-1} (p - p_0)\|^2 / n)
+    .. math:: E = (1 - \text{NSE}_{Q^k}) \exp(\|L^{-1} (p - p_0)\|^2 / n)
 
     Minimising it gives the most probable parameters :math:`p`, if the errors have an unknown
     variance and count as :math:`n` independent ones. So the prior weighs more where the record is
@@ -25,8 +25,9 @@ class FlowError:
         standardized: The parameters of each fit, ``(*, n_parameters)``, which change in place.
         forcing: The weather of each, ``(*, steps, 5)``. Fits along the last leading axis may share
             theirs, as an axis of length 1.
-        flow: The observed flow in mm, ``(*, steps)`` likewise, with NaN where it does not count.
+        flow: The observed flow in mm, ``(*, steps)``, with NaN where it does not count.
         center: :math:`p_0` for each fit; by default the prior's mean.
+        power: :math:`k` for each fit. The higher it is, the more the floods count.
     """
 
     prior = None
@@ -38,57 +39,51 @@ class FlowError:
         forcing: Tensor,
         flow: Tensor,
         center: Tensor | None = None,
+        power: Tensor | float = 0.5,
     ) -> None:
         self.model, self.parameters = model, [standardized]
         mean, factor = (part.to(forcing.device) for part in model.prior())
         self.precision = torch.cholesky_inverse(factor)
         batch, size = standardized.shape[:-1], standardized.shape[-1]
-        is_shared = (
-            bool(batch) and forcing.shape[-3:-2] in ((), (1,)) and flow.shape[-2:-1] in ((), (1,))
-        )
-        self.lanes = batch[-1] if is_shared else 1
-        records = (*batch[:-1], 1) if is_shared else batch
         self.center = (mean if center is None else center).expand(*batch, size).reshape(-1, size)
+        self.lanes = batch[-1] if batch and forcing.shape[-3:-2] in ((), (1,)) else 1
+        records = (*batch[:-1], 1) if self.lanes > 1 else batch
         self.forcing = forcing.float().expand(*records, -1, -1).reshape(-1, *forcing.shape[-2:])
-        flow = flow.float().expand(*records, -1).reshape(len(self.forcing), -1)
-        known = ~flow.isnan()
-        count = known.sum(-1, keepdim=True)
-        flow = flow.clamp_min(0)
-        self.offset = 0.02 * flow.nanmean(-1, keepdim=True) + 1e-6  # keeps the root's slope finite
-        roots = (flow + self.offset).sqrt()
-        squares = (roots - roots.nanmean(-1, keepdim=True)).square().nansum(-1, keepdim=True)
-        self.roots, self.weight = roots.nan_to_num(), known / (squares + 1e-6).sqrt()
-        independent = count.double() * min(model.step_days / _DAYS_FOR_ONE_ERROR, 0.5)
-        self.independent = independent.clamp_min(_FEWEST).expand(-1, self.lanes).flatten()
-        self._at = self.center * torch.nan
-        self._squares = self.center.new_zeros(len(self.center), size + 1, size + 1)
+
+        # From here on, the first axis counts the fits.
+        flow = flow.float().expand(*batch, -1).reshape(len(self.center), -1).clamp_min(0)
+        self.power = torch.as_tensor(power).to(flow).expand(batch).reshape(-1, 1)
+        self.offset = 0.02 * flow.nanmean(-1, keepdim=True) + 1e-6  # keeps the slope finite at 0
+        observed, known = (flow + self.offset) ** self.power, ~flow.isnan()
+        squares = (observed - observed.nanmean(-1, keepdim=True)).square().nansum(-1, keepdim=True)
+        self.observed, self.weight = observed.nan_to_num(), known / (squares + 1e-6).sqrt()
+        independent = known.sum(-1).double() * min(model.step_days / _DAYS_FOR_ONE_ERROR, 0.5)
+        self.independent = independent.clamp_min(_FEWEST)
+        self._linearized_at = self.center * torch.nan
+        self._products = self.center.new_zeros(len(self.center), size + 1, size + 1)
 
     def cost(self) -> Tensor:
         """The cost of each fit at the present parameters."""
         points = self._points()
-        lanes = points.view(-1, self.lanes, points.shape[-1])
-        flow = self.model.run_lanes(lanes, self.forcing)[..., 0, :].mT
-        residuals = ((flow + self.offset[..., None]).sqrt() - self.roots[:, None]) * self.weight[
-            :, None
-        ]
-        error = residuals.double().square().sum(-1).flatten()
+        flows = self.model.run_lanes(points.unflatten(0, (-1, self.lanes)), self.forcing)
+        simulated = (flows[..., 0, :].mT.flatten(0, 1) + self.offset) ** self.power
+        error = ((simulated - self.observed) * self.weight).double().square().sum(-1)
         return (error * self._penalty(points)[0]).view(self.parameters[0].shape[:-1])
 
     def linearize(self) -> tuple[Tensor, Tensor]:
         """The Gauss-Newton matrix of each fit, and half the gradient of its cost."""
-        points, shape = self._points(), self.parameters[0].shape
-        moved = (points != self._at).any(-1).nonzero()[:, 0]
+        points, shape, products = self._points(), self.parameters[0].shape, self._products
+        moved = (points != self._linearized_at).any(-1).nonzero()[:, 0]
         room = _GPU_NUMBERS if points.is_cuda else _CPU_NUMBERS
         for fits in moved.split(max(1, room // (shape[-1] * self.forcing.shape[1]))):
-            self._squares[fits] = self._products(points[fits], fits // self.lanes).double()
-        self._at = points
+            columns = self._residuals_and_jacobian(points[fits], fits)
+            products[fits] = (columns.mT @ columns).double()
+        self._linearized_at = points
         factor, pull = self._penalty(points)
-        strength = (self._squares[:, 0, 0] / self.independent)[:, None]
-        gram = self._squares[:, 1:, 1:] + strength[..., None] * self.precision
-        gradient = self._squares[:, 0, 1:] + strength * pull
-        return (factor[:, None, None] * gram).view(*shape, -1), (factor[:, None] * gradient).view(
-            shape
-        )
+        factor, strength = factor[:, None], (products[:, 0, 0] / self.independent)[:, None]
+        gram = factor[..., None] * (products[:, 1:, 1:] + strength[..., None] * self.precision)
+        gradient = factor * (products[:, 0, 1:] + strength * pull)
+        return gram.view(*shape, -1), gradient.view(shape)
 
     def _points(self) -> Tensor:
         return self.parameters[0].detach().reshape(self.center.shape).to(self.center, copy=True)
@@ -98,14 +93,14 @@ class FlowError:
         pull = (points - self.center) @ self.precision
         return ((pull * (points - self.center)).sum(-1) / self.independent).exp(), pull
 
-    def _products(self, points: Tensor, records: Tensor) -> Tensor:
-        """The products of the residuals and the Jacobian's columns, with the residuals first."""
+    def _residuals_and_jacobian(self, points: Tensor, fits: Tensor) -> Tensor:
+        """``(fits, steps, 1 + n_parameters)``, from a lane for each nudged parameter."""
         nudges = _NUDGE * torch.eye(points.shape[-1] + 1, device=points.device)[:, 1:]
-        flows = self.model.run_lanes(points.unsqueeze(-2) + nudges, self.forcing[records])[
-            ..., 0, :
-        ]
-        flow, weight = flows[..., 0].clone(), self.weight[records]
-        roots = (flow + self.offset[records]).sqrt()
-        flows.sub_(flow.unsqueeze(-1)).mul_((weight / (2 * _NUDGE * roots)).unsqueeze(-1))
-        flows[..., 0] = (roots - self.roots[records]) * weight
-        return flows.mT @ flows
+        flows = self.model.run_lanes(points[:, None] + nudges, self.forcing[fits // self.lanes])
+        flows, power, weight = flows[..., 0, :], self.power[fits], self.weight[fits]
+        flow = flows[..., 0].clone()
+        simulated = (raised := flow + self.offset[fits]) ** power
+        slope = weight * power * simulated / raised
+        flows.sub_(flow[..., None]).mul_(slope[..., None] / _NUDGE)
+        flows[..., 0] = (simulated - self.observed[fits]) * weight
+        return flows
