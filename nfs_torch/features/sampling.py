@@ -12,6 +12,7 @@ from nfs_torch.features.offsets import shifted
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Samples
 from nfs_torch.features.splits import TEST, TRAIN, UNUSED, VALIDATION
+from nfs_torch.features.steps.weather import Weather
 
 _FEWEST_ROWS = {TRAIN: ("training", 10), VALIDATION: ("validation", 3)}
 _FEWEST_TO_CALIBRATE = 365
@@ -87,7 +88,9 @@ def samples(
             usable = np.sort(np.random.default_rng(0).choice(usable, most, replace=False))
         chosen.append(usable)
     training, validation = chosen
-    is_enough = calibrates_alone(y[validation], y[training])
+    # A catchment model's errors last for months, so a few years hold too few of them.
+    is_slow = not tables[1:] and any(isinstance(step, Weather) for step in recipe.steps)
+    is_enough = not is_slow and calibrates_alone(y[validation], y[training])
     chosen.append(validation if is_enough else np.concatenate([validation, training]))
     parts = [everything.take(torch.from_numpy(rows)) for rows in chosen]
     if tables[1:]:
