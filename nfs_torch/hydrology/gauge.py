@@ -39,6 +39,7 @@ class Gauge(nn.Module):
 
     reads_records = True
     conserves_mass = True
+    predicts_on = "cpu"  # a few runs through time gain nothing from a GPU
     fork_overlap = updating.ERRORS  # rows that a branch must repeat, for the latest errors
     weights: Tensor | None
 
@@ -62,6 +63,12 @@ class Gauge(nn.Module):
         self.mean_rain, self.mean_flow = mean_rain, mean_flow
         self.flow_column, self.area_column = flow_column, area_column
         self.register_buffer("weights", weights)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """How many rules one member has, and how many numbers were fitted in all."""
+        corrections = 0 if self.weights is None else self.weights.numel()
+        return self.catchment.n_rules, self.donors.fitted.numel() + corrections
 
     def forward(self, x: Windows) -> Tensor:
         if x.forks is None or x.starts is None:

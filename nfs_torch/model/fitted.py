@@ -106,7 +106,7 @@ class FittedModel(nn.Sequential):
         rereads = isinstance(x, Windows) and self.front is None and not is_sequence(self, x)
         steps = x.length if rereads else 1  # type: ignore[union-attr]
         work = steps * len(x) * sum(parameter.numel() for parameter in self.core.parameters())
-        place = predicting_device(device, work)
+        place = predicting_device(getattr(self.core, "predicts_on", device), work)
         return evaluate(copy_on(place, self).raw, x.to(place)).cpu()
 
     @property
@@ -119,6 +119,11 @@ class FittedModel(nn.Sequential):
             raise HiddenRulesError(
                 "this model's fuzzy layer is joined to a network, so its rules do not speak of "
                 "the data's columns; train model=tsk, anfis or mamdani for rules that do"
+            )
+        if getattr(self.core, "conserves_mass", False):
+            raise HiddenRulesError(
+                "a catchment model has stores, which no single fuzzy system can hold; nfs explain "
+                "shows its rules, and model=tsk gives a system that can be exported or simplified"
             )
         raise HiddenRulesError("this model has no fuzzy rules; train model=tsk, anfis or mamdani")
 
