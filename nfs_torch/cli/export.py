@@ -7,7 +7,7 @@ from typing import Any
 from nfs_torch.cli.predict import holds_rules
 from nfs_torch.data.table import listed
 from nfs_torch.forecaster import Forecaster
-from nfs_torch.formats import write_fis, write_onnx, write_rules
+from nfs_torch.formats import write_fis, write_inputs, write_onnx, write_rules
 from nfs_torch.formats.onnx import names_of
 from nfs_torch.formats.systems import parse_system
 from nfs_torch.model.fitted import as_fuzzy_model
@@ -35,7 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
     if kind != "onnx" and out.exists():  # people edit these
         raise ValueError(f"{out} exists already; delete it or name another --out")
     _WRITERS[kind](predictor, out)
-    print(f"Wrote {out}")
+    is_lagged = not holds_rules(path) and kind != "txt" and not predictor.recipe.plain
+    for written in (out, *(write_inputs(predictor, out) if is_lagged else ())):
+        print(f"Wrote {written}")
     print(f"Inputs, in order: {', '.join(names_of(parts, 'inputs'))}")
     print(f"Outputs: {', '.join(names_of(parts, 'outputs'))}")
     if parts.floor is not None and kind != "onnx":

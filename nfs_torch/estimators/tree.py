@@ -11,6 +11,7 @@ from torch import Tensor
 from nfs_torch.checks import require_counts
 from nfs_torch.data.table import listed, normalize_name, split_unit
 from nfs_torch.estimators.problem import Context, Problem
+from nfs_torch.features.offsets import parts_of
 from nfs_torch.features.quantities import columns_of
 from nfs_torch.features.recipe import MAX_INPUTS
 from nfs_torch.features.samples import Samples
@@ -23,7 +24,7 @@ from nfs_torch.learning.structure.clustering import sample_rows
 from nfs_torch.learning.structure.curves import curved_selection
 from nfs_torch.learning.structure.tree import grow_
 
-_OF_A_COLUMN = re.compile(r"(?:sqrt\()?(.+)\((?:t([-+]\d+)?|store [^()]*)\)\)?")
+_STORE = re.compile(r"\(store [^()]*\)$")
 _TERMS_OF_A_SERIES, _TERMS_OF_A_TABLE = 6, 16
 _MOST_ROWS = 10_000  # on which a tree is grown
 _PER_LAG = 0.55  # how much less a split counts for each step, up to three, that its input is older
@@ -44,13 +45,17 @@ def positions_of(key: Any, names: Sequence[str], setting: str) -> list[int]:
                 f"{setting} names input {key}; the positions are 0 to {len(names) - 1}"
             )
         return [int(key)]
-    columns = [found[1] if (found := _OF_A_COLUMN.fullmatch(name)) else name for name in names]
+    columns = [_column_of(name) for name in names]
     labelled = [name.partition("=")[0] for name in columns]
     for spell in (str, lambda name: normalize_name(split_unit(str(name))[0])):
         for options in (names if spell is str else (), columns, labelled):
             if found_at := [k for k, name in enumerate(options) if spell(name) == spell(key)]:
                 return found_at
     raise ValueError(f"{setting} names {key!r}, which is none of the inputs {listed(names, 30)}")
+
+
+def _column_of(name: str) -> str:
+    return _STORE.sub("", parts_of(name)[0])
 
 
 def rain_of(context: Context) -> list[str]:
@@ -79,8 +84,7 @@ def directions_of(monotonic: Any, names: Sequence[str], rain: Sequence[str]) -> 
         raise ValueError(
             f"monotonic must map inputs to 1 or -1, as in {{'age': 1}}, got {monotonic!r}"
         )
-    parts = map(_OF_A_COLUMN.fullmatch, names)
-    signs = [int(bool(part and part[1] in rain and int(part[2] or 0) >= 0)) for part in parts]
+    signs = [int(_column_of(name) in rain and (parts_of(name)[1] or 0) >= 0) for name in names]
     for key, sign in monotonic.items() if isinstance(monotonic, Mapping) else ():
         if sign not in (-1, 0, 1):
             raise ValueError(f"monotonic takes 1, -1 or 0 for an input, got {sign!r} for {key!r}")

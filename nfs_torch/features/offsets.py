@@ -1,13 +1,29 @@
 """Steps in time, as names and as shifts of an array."""
 
+import re
 from typing import Any
 
 import numpy as np
+
+_AT_TIME = re.compile(r"(.+)\(t([-+]\d+)?\)")
 
 
 def at_time(name: str, offset: int) -> str:
     """``name(t)``, ``name(t-1)`` or ``name(t+1)``."""
     return f"{name}(t{offset:+d})" if offset else f"{name}(t)"
+
+
+def parts_of(name: str) -> tuple[str, int | None, bool]:
+    """An input's column, its offset if it has one, and whether it is that value's square root.
+
+    Example:
+        >>> parts_of("sqrt(Q(t-2))"), parts_of("area")
+        (('Q', -2, True), ('area', None, False))
+    """
+    is_root = name.startswith("sqrt(") and name.endswith(")")
+    name = name[5:-1] if is_root else name
+    found = _AT_TIME.fullmatch(name)
+    return (found[1], int(found[2] or 0), is_root) if found else (name, None, is_root)
 
 
 def shifted(values: np.ndarray, ahead: int, missing: Any = np.nan) -> np.ndarray:

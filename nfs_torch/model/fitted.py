@@ -115,6 +115,11 @@ class FittedModel(nn.Sequential):
         chain = self.core if isinstance(self.core, nn.Sequential) else [self.core]
         if len(chain) == 1 and isinstance(layer := chain[0], FuzzySystem):
             return layer
+        if all(isinstance(each, FuzzySystem) for each in getattr(self.core, "members", [None])):
+            raise HiddenRulesError(
+                "this model is the mean of several rule systems; train it with ensemble=1 for "
+                "rules that can be read and exported"
+            )
         if fuzzy_layers(self.core):
             raise HiddenRulesError(
                 "this model's fuzzy layer is joined to a network, so its rules do not speak of "

@@ -15,6 +15,7 @@ from nfs_torch.features.scaling import moments
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster.predictor import FLAGS
 from nfs_torch.fuzzy.inspection import fuzzy_layers
+from nfs_torch.fuzzy import Tree
 from nfs_torch.fuzzy.missing import has_missing, skipping_missing
 from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.report.attribution import Attribution, attribute
@@ -148,7 +149,14 @@ class Explanation:
         spread = self.deviations, self.mean_degrees
         has_labels = bool(self.parts.layer.vocabulary)
         context = Wording(
-            self.base, self.output, equations, *spread, self.units, has_labels, has_ranges
+            self.base,
+            self.output,
+            equations,
+            *spread,
+            self.units,
+            has_labels,
+            has_ranges,
+            isinstance(self.parts.layer.antecedent, Tree),
         )
         words = [rule_in_words(context, k) for k in range(len(names))]
         table = pd.DataFrame(words, pd.Index(names, name="rule"), ["if", "then"])

@@ -12,12 +12,14 @@ from nfs_torch.estimators.problem import Trained
 from nfs_torch.forecaster import Forecaster
 from nfs_torch.forecaster.preparing import Features
 from nfs_torch.formats import describe
+from nfs_torch.fuzzy import Tree
 from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.learning.rule_tuning import rule_table
 from nfs_torch.model.fitted import HiddenRulesError
 from nfs_torch.report import rule_plots
 from nfs_torch.report.explanation import IDLE, ClassExplanation, Explanation, explain
 from nfs_torch.report.html import render
+from nfs_torch.report.response_plots import rain_and_flow
 from nfs_torch.report.wording import owns_sets, short, unit_of
 from nfs_torch.rules.rule_base import RuleBase
 
@@ -30,11 +32,15 @@ def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
         why = explain(forecaster, table)
     except HiddenRulesError:
         count = sum(layer.n_rules for layer in fuzzy_layers(forecaster.models_.for_series(table)))
-        return render("hidden_rules.html", name=name, count=count)
+        members = getattr(forecaster.estimator, "ensemble", 1)
+        is_ensemble = isinstance(forecaster.estimator, FuzzyEstimator) and members > 1
+        return render("hidden_rules.html", name=name, count=count, members=members * is_ensemble)
     # Fitting feature steps or a selection again can take as long as the whole run did.
     is_slow = forecaster.models_.for_series(table).recipe.steps or forecaster.select
     is_repeatable = forecaster.model is not None and not forecaster.regional
-    before = starting_rules(forecaster, table) if is_repeatable and not is_slow else None
+    # A tree's sets hardly move, and a second line for each would only hide them.
+    has_start = is_repeatable and not is_slow and not isinstance(why.parts.layer.antecedent, Tree)
+    before = starting_rules(forecaster, table) if has_start else None
     return rules_section(f"{name}: {table.name}", why, before)
 
 
@@ -82,7 +88,11 @@ def rules_section(title: str, why: Explanation, before: RuleBase | None = None) 
         centers=_centers(trained, shown.index),
         equations=None if why.base.outputs[0].has_sets else _by_input(_equations(why, shown.index)),
         has_before=before is not None,
-        memberships=rule_plots.memberships(trained, before),
+        memberships=rule_plots.memberships(trained, before)
+        if any(any(rule.conditions) for rule in why.base.rules)
+        else None,
+        response=rain_and_flow(trained),
+        is_tree=isinstance(why.parts.layer.antecedent, Tree),
         activity=None if why.index.name == "row" else rule_plots.activity(why),
         importance=rule_plots.importance(trained),
         surfaces=rule_plots.surfaces(trained),

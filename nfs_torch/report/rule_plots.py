@@ -1,5 +1,6 @@
 """Figures of an explanation: sets, rule activity, importance and response surfaces."""
 
+import math
 from itertools import combinations
 from typing import Any
 
@@ -65,8 +66,14 @@ def _draw_sets(
 ) -> None:
     low, high = variable.range
     values = torch.linspace(0, 1, 250, dtype=torch.float64).square() * (high - low) + low
-    if variable.warp and (knee := 1 / variable.warp[1]) < high - low and low >= 0:
-        panel.set_xscale("asinh", linear_width=knee)  # the scale on which the sets lie
+    knee = 1 / variable.warp[1] if variable.warp else math.inf
+    if (
+        variable.terms[0].is_cornered
+        and (crowd := np.nanquantile(data, 0.75) - low) < (high - low) / 6
+    ):
+        knee = max(crowd, (high - low) / 100)  # or the low sets would be a sliver
+    if knee < high - low and low >= 0:
+        panel.set_xscale("asinh", linear_width=knee)
         ticks = low + knee * np.sinh(np.linspace(0, np.arcsinh((high - low) / knee), 4))
         ticks = np.unique([float(f"{tick:.1g}") for tick in ticks])
         panel.set_xticks(ticks, map(short, ticks))
@@ -77,7 +84,9 @@ def _draw_sets(
     counts = np.histogram(data[np.isfinite(data)], edges)[0]
     panel.stairs(np.sqrt(counts / max(counts.max(), 1)), edges, fill=True, color="#ececec")
     for k, (term, degrees) in enumerate(zip(variable.terms, variable.degrees(values), strict=True)):
-        panel.plot(values, degrees, color=COLORS[k % len(COLORS)], label=term.label)
+        # A set that spans several others shares its flanks with them, and would hide them.
+        look = {"linewidth": 5, "alpha": 0.3, "zorder": 1.5} if " to " in term.label else {}
+        panel.plot(values, degrees, color=COLORS[k % len(COLORS)], label=term.label, **look)
     if before and before.terms:
         curves: Any = [np.column_stack([values, degrees]) for degrees in before.degrees(values)]
         dashed = LineCollection(curves, colors=COLORS, linestyles="--", linewidths=0.7)
@@ -85,7 +94,11 @@ def _draw_sets(
     if not scattered and len(variable.terms) <= _MOST_NAMED_SETS:
         lines = panel.lines[: len(variable.terms)]
         labels = [term.label for term in variable.terms]
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "ncols": 3}
+        place = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, -0.14),
+            "ncols": 3 if max(map(len, labels)) < 12 else 2,
+        }
         panel.legend(lines, labels, fontsize=7, handlelength=1, columnspacing=1, **place)
     panel.set(title=with_unit(variable.name, why.units), xlim=(low, high), ylim=(0, 1.05))
 

@@ -1,5 +1,6 @@
 """Rules cut down to what a reader can take in."""
 
+import math
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Wording(NamedTuple):
         units: The unit of each column that states one.
         has_labels: Whether a person named the sets.
         has_ranges: Whether the inputs' ranges are those of the training data.
+        is_tree: Whether they are a tree's rules, which are short enough to be given in full.
     """
 
     base: RuleBase
@@ -35,6 +37,7 @@ class Wording(NamedTuple):
     units: dict[str, str]
     has_labels: bool
     has_ranges: bool
+    is_tree: bool = False
 
 
 def short(value: float) -> str:
@@ -61,7 +64,7 @@ def with_unit(name: str, units: dict[str, str]) -> str:
 
 
 def rule_in_words(context: Wording, number: int) -> tuple[str, str]:
-    """The IF part and the THEN part of a rule, each with its four weightiest clauses at most."""
+    """The IF part and the THEN part of a rule, cut to four clauses each unless it is a tree's."""
     return _condition(context, number), _conclusion(context, number)
 
 
@@ -70,7 +73,11 @@ def owns_sets(base: RuleBase, column: int) -> bool:
     own = all(rule.conditions[column] == k for k, rule in enumerate(base.rules, 1))
     labels = [term.label for term in base.inputs[column].terms]
     several = sum(bool(variable.terms) for variable in base.inputs) > 1
-    return own and (several or len(set(map(_word, labels))) < len(labels))
+    has_shoulder = any(
+        term.shape == "trapezoidal" and math.inf in term.parameters
+        for term in base.inputs[column].terms
+    )
+    return own and not has_shoulder and (several or len(set(map(_word, labels))) < len(labels))
 
 
 def as_mark(variable: Variable) -> list[str] | None:
@@ -82,7 +89,7 @@ def as_mark(variable: Variable) -> list[str] | None:
 def _condition(context: Wording, number: int) -> str:
     rule, inputs = context.base.rules[number], context.base.inputs
     named = [k for k, index in enumerate(rule.conditions) if index]
-    hidden = len(named) - MOST_CLAUSES
+    hidden = 0 if context.is_tree else len(named) - MOST_CLAUSES
     if hidden > 1 and not rule.is_or:
         named = _most_telling(context, number, named)
     clauses = []
@@ -95,7 +102,9 @@ def _condition(context: Wording, number: int) -> str:
                 f"{mark[0]} is {'NOT ' * (bool(within > without) == (index < 0))}{mark[1]}"
             )
             continue
-        if owns_sets(context.base, k) and not context.has_labels:
+        if context.is_tree:
+            label = f"{label} ({_reach(context, variable, index)})"
+        elif owns_sets(context.base, k) and not context.has_labels:
             label = f"{_word(label)} ({_about(context, variable, variable.centers()[index - 1])})"
         clauses.append(f"{variable.name} is {'NOT ' * (index < 0)}{label}")
     more = [f"{hidden} weaker conditions"] * (hidden > 1 and not rule.is_or)
@@ -134,11 +143,21 @@ def _conclusion(context: Wording, number: int) -> str:
         return f"{variable.name} is {said}{weight}"
     effects = (row[:-1] * context.deviations).abs()
     hidden = int((effects > 0).sum()) - MOST_CLAUSES
+    hidden *= not context.is_tree
     if hidden > 1:
         row[effects.argsort(descending=True)[MOST_CLAUSES:]] = 0
     names = [each.name for each in context.base.inputs]
     more = f" + {hidden} smaller terms" * (hidden > 1)
     return f"{variable.name} = {equation(row.tolist(), names, short)}{more}{weight}"
+
+
+def _reach(context: Wording, variable: Variable, index: int) -> str:
+    """Where a trapezoid holds to a degree of more than a half."""
+    foot, start, end, toe = variable.terms[index - 1].parameters
+    low, high = short((foot + start) / 2), short((end + toe) / 2)
+    words = {"-inf": f"under {high}", "inf": f"over {low}"}
+    reach = words.get(low) or words.get(high) or f"{low} to {high}"
+    return f"{reach} {unit_of(variable.name, context.units)}".rstrip()
 
 
 def _word(label: str) -> str:

@@ -29,7 +29,9 @@ def with_agreement(layer: TreeTSK, equations: NormalEquations) -> NormalEquation
     of_rules = torch.linalg.solve_ex(lineage + (lineage[..., 0, :] == 0).diag_embed(), sums)[0]
     local = (lineage.unsqueeze(-2) * lineage.unsqueeze(-3)).flatten(-3, -2) @ of_rules
     local = local.unflatten(-1, (size, size)).unflatten(-3, (count, count)).transpose(-3, -2)
-    return replace(equations, gram=equations.gram.lerp(local.reshape_as(equations.gram), _AGREEMENT))
+    return replace(
+        equations, gram=equations.gram.lerp(local.reshape_as(equations.gram), _AGREEMENT)
+    )
 
 
 def monotonic_solution(

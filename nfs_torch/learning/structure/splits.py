@@ -96,7 +96,9 @@ class Splits:
         ridge = identity * self.count.view(-1, 1, 1)
         shared = (cross.flatten(1, 3) @ torch.linalg.inv_ex(whole + 1e-6 * ridge)[0]).view_as(cross)
         free = free[:, :, None, :, None]
-        gram = (gram.lerp(cross, _AGREEMENT) - shared @ cross) * (free * free.mT) + _RIDGE * ridge[:, None, None]
+        gram = (gram.lerp(cross, _AGREEMENT) - shared @ cross) * (free * free.mT) + _RIDGE * ridge[
+            :, None, None
+        ]
         lower, failed = torch.linalg.cholesky_ex(gram)
         right = torch.cat([identity.expand_as(shared), -shared], -1) * free
         scorers = torch.linalg.solve_triangular(lower, right, upper=False)
