@@ -14,8 +14,8 @@ from nfs_torch.features.samples import evaluate
 from nfs_torch.features.scaling import moments
 from nfs_torch.features.splits import periods
 from nfs_torch.forecaster.predictor import FLAGS
-from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.fuzzy import Tree
+from nfs_torch.fuzzy.inspection import fuzzy_layers
 from nfs_torch.fuzzy.missing import has_missing, skipping_missing
 from nfs_torch.model.fitted import FittedModel, as_fuzzy_model
 from nfs_torch.report.attribution import Attribution, attribute

@@ -45,7 +45,7 @@ def rain_and_flow(why: Explanation) -> Figure | None:
                 x[:, k] = values.relu().sqrt() if is_root else values
         return why.predict(x)
 
-    figure, (left, right) = panels(1, 2, 3.2, Margins(right=0.2))
+    figure, (left, right) = panels(1, 2, 3.2, Margins(right=1.25, between_columns=1.8))
     along = _span(falls)
     for level, look in _levels(why, flow, _quantiles(flows, _FLOWS)):
         left.plot(along, forecast(along, level), **look)
@@ -56,7 +56,9 @@ def rain_and_flow(why: Explanation) -> Figure | None:
     for panel, varied, held in ((left, rain, flow), (right, flow, rain)):
         label = with_unit(why.input_names[varied], why.units)
         panel.set(xlabel=label, title=with_unit(why.output_name, why.units), xmargin=0)
-        panel.legend(title=why.input_names[held], loc="upper left", alignment="left")
+        panel.legend(
+            title=why.input_names[held], loc="upper left", bbox_to_anchor=(1, 1), alignment="left"
+        )
     return figure
 
 
