@@ -7,12 +7,13 @@ regional: true
 model:
   _target_: nfs_torch.NetworkRegressor
   layers:
-    lstm: { hidden: 64, layers: 1, dropout: 0.3 }
+    lstm: { hidden: 64, layers: 1, dropout: 0.1 }
     linear: {}
+  window: 180
   ensemble: 3
   max_epochs: 30
   patience: 6
-learner: { lr: 0.01, stretches: 8, averaging: 0.99 }
+learner: { weight_decay: 0.0, stretches: 6, averaging: 0.98 }
 search:
   - { model.layers.lstm.hidden: 128 }
-  - { learner.lr: 0.003, model.max_epochs: 60 }
+  - { learner.lr: 0.005, model.max_epochs: 60 }

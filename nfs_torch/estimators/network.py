@@ -14,8 +14,9 @@ from nfs_torch.baselines import Attention, Average, CausalCNN, Recurrent
 from nfs_torch.checks import choose, require_counts, require_limit
 from nfs_torch.estimators.base import settings
 from nfs_torch.estimators.classifier import Classifier
-from nfs_torch.estimators.problem import Problem, Trained
+from nfs_torch.estimators.problem import Context, Problem, Trained
 from nfs_torch.estimators.trained import TrainedEstimator, WithHead
+from nfs_torch.features.scaling import Standardize
 from nfs_torch.learning import Learner, Schedule, learner_named
 from nfs_torch.registry import PARTS
 
@@ -56,6 +57,16 @@ class _Network(TrainedEstimator):
         if self.learner is not None:
             return super()._learner()
         return learner_named("sequence" if self.look_back(False) else "network")
+
+    def _adjust_scaling(self, scaling: Standardize, context: Context, front: Any) -> None:
+        """Shrink the attributes, so that together they move an encoder's gates as one input does.
+
+        At full size, each step of the optimiser shifts the gates by more than the weather can.
+        """
+        if count := len(context.recipe.attributes) if context.recipe and not front else 0:
+            scaling.scale[-count:] *= count**0.5
+            if scaling.limit is not None:
+                scaling.limit[-count:] /= count**0.5
 
     def _fit_core(self, problem: Problem, schedule: Schedule) -> Trained:
         require_counts(ensemble=self.ensemble)
