@@ -22,7 +22,7 @@ import torch
 import nfs_torch as nfs
 
 SPLIT = "1996-01-01", "1998-01-01"
-# The most LSTM steps that our preset takes: seeds, epochs, basins, days, and half as many of warm-up.
+# The most steps that our preset takes: seeds, epochs, basins, days, and half as many of warm-up.
 BUDGET = 3 * 30 * 24 * 3650 * 1.5
 NETWORK = {"model": "cudalstm", "hidden_size": 64, "initial_forget_bias": 3, "output_dropout": 0.4}
 PEER_RUNS: dict[str, dict[str, Any]] = {
