@@ -21,8 +21,8 @@ ordered: null # whether rows are steps in time; null means yes, unless the table
 task: null # classification or regression, for a plain table; null lets its target decide
 class_weight: null # balanced, or a weight for some classes, as in {rare: 5}
 split: [0.7, 0.15, 0.15] # or the dates on which validation and testing start
-scheme: null # chronological, shuffled, kfold, leave_p, rolling or events; null suits the table
-folds: 5 # blocks, rolling origins or shuffles
+scheme: null # chronological, shuffled, kfold, leave_p, rolling, events or ungauged; null suits the table
+folds: 5 # blocks, rolling origins, shuffles or groups of basins
 fold: 0 # which one to fit, or all for a backtest
 held_out: 2 # blocks that leave_p tests at once
 storms: null # the rain column that marks events; null lets the target mark them

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from nfs_torch.cli.source import READ_OPTIONS, items
-from nfs_torch.data import RECORDS, ReadOptions
+from nfs_torch.data import BUILT_IN_NAMES, ReadOptions
 from nfs_torch.presets import GROUPS, TRUSTED, options, study_listing
 
 _ANY_MODEL = "a run folder, a model file, or rules in a .fis or .txt file"
@@ -40,7 +40,7 @@ def importing(modules: list[str]) -> Iterator[None]:
 
 def add_source_arguments(parser: argparse.ArgumentParser, for_fitting: bool = True) -> None:
     """Add ``--data``, ``--import``, the reading options and, for fitting, the choice of columns."""
-    where = f"files to join, a CAMELS-US or Caravan folder, or one of {', '.join(RECORDS)}"
+    where = f"files to join, a folder of basins, or one of {', '.join(BUILT_IN_NAMES)}"
     _add_import(parser)
     parser.add_argument("--data", nargs="+", action="extend", metavar="FILE", help=where)
     if for_fitting:

@@ -18,7 +18,7 @@ from nfs_torch.cli.predict import (
 )
 from nfs_torch.cli.source import Source
 from nfs_torch.cli.yaml_files import read_settings
-from nfs_torch.data import RECORDS, Table, write_csv
+from nfs_torch.data import BUILT_IN_NAMES, Table, write_csv
 from nfs_torch.data.axis import show
 from nfs_torch.files import DRAFT_SUFFIX
 from nfs_torch.forecaster import Forecaster
@@ -114,7 +114,7 @@ class _Run:
         return f"learnt {count:,} new sample{'s' * int(count != 1)}; {rules} rules"
 
     def _training_record(self) -> list[Table]:
-        if not all(name in RECORDS or Path(name).exists() for name in self.training.data):
+        if not all(name in BUILT_IN_NAMES or Path(name).exists() for name in self.training.data):
             return []
         tables = self.training.tables()
         return tables if tables[1:] or self.stream.was_trained_on(tables[0]) else []

@@ -99,8 +99,9 @@ class Forecaster(Settings):
         split: The shares of training, validation and test, in time order, or the two dates on
             which validation and testing start.
         scheme: ``"chronological"``, the default for a series; ``"shuffled"``, the default for a
-            plain table; or ``"kfold"``, ``"leave_p"``, ``"rolling"`` or ``"events"``.
-        folds: The number of blocks, of rolling origins or of shuffles.
+            plain table; or ``"kfold"``, ``"leave_p"``, ``"rolling"`` or ``"events"``; or
+            ``"ungauged"``, which holds out whole basins from a regional simulation.
+        folds: The number of blocks, of rolling origins, of shuffles or of groups of basins.
         fold: Which of the :attr:`n_folds` to fit, from 0.
         held_out: How many blocks ``"leave_p"`` tests at once.
         storms: For ``"events"``, the rain column that marks them. By default the target does.

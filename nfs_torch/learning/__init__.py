@@ -15,10 +15,9 @@ from nfs_torch.learning.procedure import History, Procedure, Schedule
 from nfs_torch.learning.solvers.objectives import Objective
 from nfs_torch.learning.structure.antecedents import cluster_rules, grid_rules
 from nfs_torch.learning.swarms import SWARMS
-from nfs_torch.registry import PARTS, register
+from nfs_torch.registry import PARTS
 
 LEARNERS: dict[str, Callable[[], Learner]] = PARTS["learner"]
-register("network", partial(Gradient, lr=0.003, clip=1.0))
 
 
 def learner_named(name: str) -> Learner:

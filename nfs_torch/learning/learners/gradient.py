@@ -107,10 +107,10 @@ class Gradient(Learner):
         return size
 
 
+register("network", partial(Gradient, lr=0.003, clip=1.0))
 register(
     "sequence",
     partial(Gradient, "adamw", 0.015, batch_size=360, weight_decay=0.05, clip=1.0, averaging=0.95),
-    kind="learner",
 )
 
 
