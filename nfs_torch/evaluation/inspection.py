@@ -1,6 +1,6 @@
 """What to know about a record before modelling it: its faults, and which inputs tell."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,7 @@ def inspect_record(forecaster: Forecaster, data: Data, keep: int = 4) -> Inspect
     model = forecaster.estimator
     if model.look_back(False) is not None:
         raise ValueError("inputs are ranked with a model of flat rows, such as tsk or linear")
-    ready = forecaster.prepare(table)
+    ready = replace(forecaster, task="regression").prepare(table)
     recipe, period = ready.recipe, periods(table, ready.periods)
     observed = pd.Series(recipe.observed(table))
     splits = observed.groupby(period).agg(["count", "mean", "std", "min", "max"])
@@ -112,8 +112,7 @@ def _ranked(ready: Prepared, model: Any, keep: int) -> tuple[pd.DataFrame, pd.Da
     def flat(samples: Samples) -> Samples:
         rows = samples.y[:, 0].isfinite().nonzero()[-_MOST_ROWS:, 0]
         x = evaluate(front, samples.x[rows])
-        y = samples.y[rows].argmax(1, True).double() if recipe.classes else samples.y[rows, :1]
-        return Samples(x.where(x == x, x.nanmean(0).nan_to_num(0.0)), y)
+        return Samples(x.where(x == x, x.nanmean(0).nan_to_num(0.0)), samples.y[rows, :1])
 
     train, validation = flat(ready.train), flat(ready.validation)
     x, y = torch.as_tensor(train.x)[:, : len(labels)].numpy(), train.y[:, 0].numpy()

@@ -166,6 +166,8 @@ class Plan:
             return f"has {values.nunique():,} labels in {len(values):,} rows"
         elif not self.plain and name != self.target and not alone and _counts_time(values):
             return "only counts the years or the rows, so every later value is new"
+        elif self.classes and not alone and _counts_rows(values):
+            return "only counts the rows, and in a sorted table would give the classes away"
         elif blind and not alone and name != self.target and is_copy(everything, goals):
             return f"rises and falls exactly as {self.target!r} does, and would give it away"
         return None
@@ -229,6 +231,11 @@ def fit_steps(
         frames = [step.apply(frame) for frame in seen.frames]
         seen = replace(seen, frames=frames, inputs=step.inputs(seen.inputs))
     return seen, fitted
+
+
+def _counts_rows(values: pd.Series) -> bool:
+    """Whether some rows of a plain table's column are their row numbers, from any start."""
+    return values.dtype != "category" and (values - values.index).nunique() == 1
 
 
 def _counts_time(values: pd.Series) -> bool:

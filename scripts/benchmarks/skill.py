@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -67,7 +67,7 @@ def simulation() -> None:
 
 
 def tables() -> None:
-    """RMSE on regression tables, and accuracy on LSVT."""
+    """RMSE on regression tables."""
     data = {"diabetes": load_diabetes(return_X_y=True, scaled=False)}
     files = ["housing.data", "servo.data", "concrete.txt", "energy.txt", "yacht.txt"]
     for name in [*files, "airfoil_self_noise.dat"] if REFERENCE else []:
@@ -87,13 +87,6 @@ def tables() -> None:
     )
     if REFERENCE:
         rmse.loc["geometric mean, without diabetes"] = np.exp(np.log(rmse.iloc[1:]).mean())
-        sheets = pd.read_excel(
-            REFERENCE / "tabular/LSVT_voice_rehabilitation.xlsx", sheet_name=None
-        )
-        x, y = sheets["Data"].to_numpy(), sheets["Binary response"].iloc[:, 0]
-        logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        for name, model in {"tsk": nfs.TSKClassifier(), "logistic": logistic}.items():
-            print(f"LSVT accuracy, {name}: {cross_val_score(model, x, y, cv=SPLITS).mean():.3f}")
     show("RMSE", rmse)
 
 

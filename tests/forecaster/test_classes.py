@@ -75,6 +75,7 @@ def test_a_saved_classifier_predicts_rows_without_a_class(iris, tmp_path):
     forecaster.fit(iris).save(tmp_path / "model")
     again = Forecaster.load(tmp_path / "model").predict(iris.drop(columns="species"))
     assert again["observed"].isna().all()
+    assert "Left out 'Id', which only counts the rows" in forecaster.notes_[0]
     assert again.filter(like="p(").equals(forecaster.predict(iris).filter(like="p("))
 
 

@@ -45,7 +45,7 @@ def hybrid(rows: int, target: str = "number") -> Models:
 
     ours = nfs.TSKClassifier if target == "class" else nfs.TSKRegressor
     theirs = "AnfisClassifier" if target == "class" else "AnfisRegressor"
-    models = {"ours": ours(RULES, **_FIXED), "xanfis": _xanfis(theirs, rows)}
+    models = {"ours": ours(RULES, init="kmeans", **_FIXED), "xanfis": _xanfis(theirs, rows)}
     if target == "number":
         models["TorchANFIS"] = torchanfis.ANFISRegressor(n_rules=RULES, epochs=EPOCHS)
     return models
@@ -58,7 +58,7 @@ def gradient(rows: int, target: str = "number") -> Models:
     kind = "Classifier" if target == "class" else "Regressor"
     settings = {"n_mfs": RULES, "epochs": EPOCHS, "batch_size": BATCH, "patience": None}
     return {
-        "ours": getattr(nfs, f"TSK{kind}")(RULES, learner="gradient", **_FIXED),
+        "ours": getattr(nfs, f"TSK{kind}")(RULES, init="kmeans", learner="gradient", **_FIXED),
         "highFIS": getattr(highfis, f"TSK{kind}")(**settings),
         "xanfis": _xanfis(f"GdAnfis{kind}", BATCH),
     }
