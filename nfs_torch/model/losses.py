@@ -82,8 +82,13 @@ def kge(output: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, indicators: Tensor, weight: Tensor | None = None) -> Tensor:
-    """The negative log-likelihood of classes given as indicator columns."""
+    """The negative log-likelihood of classes given as indicator columns.
+
+    Only the rows that pad a stack may lack their class.
+    """
     _check(logits, indicators)
+    if logits.ndim == 2 and weight is None:  # in a third of the operations
+        return torch.nn.functional.cross_entropy(logits, indicators.to(logits.dtype))
     return logits.shape[-1] * masked_mean(lambda y: -logits.log_softmax(-1) * y, indicators, weight)
 
 
