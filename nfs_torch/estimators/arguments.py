@@ -39,7 +39,7 @@ def encoding_of(X: Any) -> tuple[list[str], dict[str, list[str]]] | None:
     """
     if not isinstance(X, pd.DataFrame) or all(dtype.kind != "O" for dtype in X.dtypes):
         return None
-    inputs, categories = [], {}
+    inputs, categories = list[str](), dict[str, list[str]]()
     for name, column in X.items():
         known = column.dropna()
         is_text = column.dtype.kind == "O" and known.map(lambda cell: isinstance(cell, str)).all()

@@ -49,7 +49,7 @@ class _Mamdani(GridEstimator):
         if self._has_given_rules:
             inputs, outputs = self._input_names, problem.context.output_names
             if problem.context.input_names:
-                inputs = problem.context.input_names(problem.context.front)
+                inputs = list(problem.context.input_names(problem.context.front))
             layer = given_layer(self.rules, problem, inputs, outputs, self.placement)
         else:
             layer = self._from_data(problem)

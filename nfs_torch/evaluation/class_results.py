@@ -82,7 +82,7 @@ class ClassResults(Results):
 
     def _by_row(self, values: object) -> pd.DataFrame:
         """Values of the predictions as means over the seeds, with a column for each model."""
-        rows = self._rows.assign(value=values).astype({"value": float})  # type: ignore[arg-type]
+        rows = self._rows.assign(value=values).astype({"value": float})
         return rows.pivot_table("value", ["series", "time"], "model").dropna()
 
 

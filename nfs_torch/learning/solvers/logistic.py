@@ -112,7 +112,7 @@ class LogisticFit:
             values = values.expand(*rows.shape[:-2], -1, -1) if values.ndim < rows.ndim else values
             return values.gather(-1, rows.expand(*values.shape[:-1], -1)).float()
 
-        design = _Design(*map(sorted_rows, self._design()[:3])).kept()  # type: ignore[arg-type]
+        design = _Design(*map(sorted_rows, self._design()[:3])).kept()
         y, weight = (sorted_rows(part).unsqueeze(-3) for part in (self.y, self.weight))
         folds = torch.arange(_FOLDS, device=y.device).repeat(len(_RIDGES))[:, None, None]
         is_held_out = torch.arange(y.shape[-1], device=y.device) % _FOLDS == folds

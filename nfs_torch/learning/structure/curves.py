@@ -75,7 +75,8 @@ def _terms(x: Tensor) -> Tensor:
     x, rows = x.contiguous(), x.shape[1]
     pieces = min(max(2, rows // _ROWS_PER_PIECE), _MOST_PIECES)
     ordered = x.sort().values
-    ranks = sum(torch.searchsorted(ordered, x, right=side) for side in (False, True)) / (2 * rows)
+    below, up_to = (torch.searchsorted(ordered, x, right=side) for side in (False, True))
+    ranks = (below + up_to) / (2 * rows)
     knots = torch.arange(pieces + 1, device=x.device)[:, None]
     hats = (1 - (pieces * ranks.unsqueeze(1) - knots).abs()).relu()
     mean, deviation = moments(x, 1)
