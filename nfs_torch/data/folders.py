@@ -77,7 +77,9 @@ def _sort_files(folder: Path) -> tuple[list[Path], Path | None, list[str]]:
 def read_by_basin(path: Path, options: ReadOptions) -> pd.DataFrame:
     """A table with a row for each basin, indexed by its name. Text columns are categories."""
     with prefix_errors(path.name):
-        how = ReadOptions(encoding=options.encoding, missing=options.missing)
+        how = ReadOptions(
+            encoding=options.encoding, decimal=options.decimal, missing=options.missing
+        )
         names = list(read_cells(path, how).frame)
         cells = read_cells(path, replace(how, series=(key := _id_column(names))))
         ids = cells.frame.pop(key)

@@ -15,9 +15,16 @@ from nfs_torch.data.dates import AmbiguousDatesError, as_text
 from nfs_torch.data.files import frame_cells, read_cells
 from nfs_torch.data.numbers import parse_column, to_numbers
 from nfs_torch.data.options import ReadOptions
-from nfs_torch.data.read import prefix_errors
 from nfs_torch.data.series import take_series
-from nfs_torch.data.table import Cells, listed, merged_units, normalize_name, place, split_unit
+from nfs_torch.data.table import (
+    Cells,
+    listed,
+    merged_units,
+    normalize_name,
+    place,
+    prefix_errors,
+    split_unit,
+)
 from nfs_torch.data.times import DATE, looks_like, take_times
 
 KEYS = ("series", "issue_time", "time", "lead", "member")

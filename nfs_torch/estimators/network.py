@@ -73,7 +73,7 @@ class _Network(TrainedEstimator):
         fit_one = super()._fit_core
         first, others = fit_one(problem, schedule), []
         for number in range(1, self.ensemble):
-            seed = int(np.random.default_rng([schedule.seed, number]).integers(2**31))  # type: ignore[list-item]
+            seed = int(np.random.default_rng([schedule.seed, number]).integers(2**31))
             path = schedule.checkpoint and f"{schedule.checkpoint}.member{number}"
             torch.default_generator.manual_seed(seed)
             others.append(fit_one(problem, replace(schedule, seed=seed, checkpoint=path)).core)
@@ -91,8 +91,8 @@ class _Network(TrainedEstimator):
             if is_last:
                 arguments["out_features"] = problem.outputs
             if _kind(name) in ENCODERS and getattr(problem.train.x, "starts", None) is not None:
-                reach = {"reach": problem.train.x.shape[1]} if build is Attention else {}
-                arguments = {"reads_records": True, **reach} | arguments
+                own = {"reach": problem.train.x.shape[1]} if build is Attention else {}
+                arguments = {"reads_records": True, **own} | arguments
             for argument, value in arguments.items():
                 require_limit(argument, value)
             if build is CausalCNN and arguments.get("layers") is None:  # see the whole window

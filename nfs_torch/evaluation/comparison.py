@@ -115,7 +115,7 @@ def benchmark(
     results = results.only(list(results.trials.index[~results.trials["model"].isin(errors)]))
     results.chosen = {name: chosen[name][0] for name in pools if name not in errors}
     results.failures = {name: one_line(error) for name, error in errors.items()}
-    results.published, results.is_tested_in_folds = published, in_folds  # type: ignore[assignment]
+    results.published, results.is_tested_in_folds = published, in_folds
     results.load_all()
     return results
 

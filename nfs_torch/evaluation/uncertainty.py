@@ -42,7 +42,7 @@ def resampled_blocks(tested: Sequence[pd.DataFrame], models: list[str]) -> np.nd
     for rows in tested:
         each = [_blocks_of_one_lead(part, models) for _, part in rows.groupby("lead")]
         if each := [found for found in each if found is not None]:
-            scores.append(np.mean(each, 0))  # type: ignore[arg-type]
+            scores.append(np.mean(each, 0))
     if not scores:
         return np.full((len(models), 1), np.nan)
     return np.ma.median(np.ma.masked_invalid(scores), 0).filled(np.nan)

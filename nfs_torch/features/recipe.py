@@ -321,8 +321,8 @@ class Recipe:
                 starts[-1][part.rows == row] = offset
                 offset += sum(map(len, pieces[-3:]))
                 ends[-1][part.rows == row] = offset - 1
-        series, last, first = (torch.from_numpy(np.concatenate(x)) for x in (pieces, ends, starts))
-        return Windows(series, last, length, first)
+        series, last, begin = (torch.from_numpy(np.concatenate(x)) for x in (pieces, ends, starts))
+        return Windows(series, last, length, begin)
 
     def observed(self, table: Table) -> np.ndarray:
         """The screened target; all NaN if the table has none, as a simulation's need not."""

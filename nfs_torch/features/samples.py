@@ -175,7 +175,7 @@ def evaluate(model: Callable[[Any], Tensor], x: Inputs, batch_size: int = 8192) 
         if len(x) <= batch_size or getattr(model, "stack_size", None):
             return model(x)
         if is_sequence(model, x):
-            batch = x.starts // _STEPS_AT_ONCE  # type: ignore[union-attr, operator]
+            batch: Any = x.starts // _STEPS_AT_ONCE  # type: ignore[union-attr, operator]
             rows = [(batch == number).nonzero()[:, 0] for number in batch.unique()]
             return torch.cat([model(x[own]) for own in rows], -2)[..., torch.cat(rows).argsort(), :]
         starts = range(0, len(x), batch_size)

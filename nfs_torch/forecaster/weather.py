@@ -12,8 +12,7 @@ import torch
 
 from nfs_torch.data import Table
 from nfs_torch.data.axis import show
-from nfs_torch.data.read import prefix_errors
-from nfs_torch.data.table import listed
+from nfs_torch.data.table import listed, prefix_errors
 from nfs_torch.data.weather import Weather, read_weather
 from nfs_torch.features.splits import TRAIN, VALIDATION, periods
 from nfs_torch.forecaster.branches import run_members

@@ -204,8 +204,8 @@ class _Descent(_Steps):
     def _batches(self) -> Iterator[Samples]:
         train, rows = self.train, self.train.rows
         if self.stretches:
-            order = partial(shuffled, seeds=self.seeds, number=self.number)
-            yield from stretch_batches(train, *self.stretches, order)
+            shuffle = partial(shuffled, seeds=self.seeds, number=self.number)
+            yield from stretch_batches(train, *self.stretches, shuffle)
         elif self.steps == 1:
             yield train
         elif not self.is_padded:
