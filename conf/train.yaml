@@ -20,6 +20,7 @@ screen: true # whether impossible readings are set aside
 ordered: null # whether rows are steps in time; null means yes, unless the table has no time column
 task: null # classification or regression, for a plain table; null lets its target decide
 class_weight: null # balanced, or a weight for some classes, as in {rare: 5}
+sample_weight: null # the column of a plain table that says how much each row counts
 split: [0.7, 0.15, 0.15] # or the dates on which validation and testing start
 scheme: null # chronological, shuffled, kfold, leave_p, rolling, events or ungauged; null suits the table
 folds: 5 # blocks, rolling origins, shuffles or groups of basins

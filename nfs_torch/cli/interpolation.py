@@ -12,7 +12,9 @@ from omegaconf.errors import OmegaConfBaseException
 from nfs_torch.cli.source import is_of_source
 from nfs_torch.presets import Config
 
-_TEXT = re.compile(r"(storms|rain|temperature|pet|model\.rules|(.*\.)?columns)(\..*)?")
+_TEXT = re.compile(
+    r"(storms|sample_weight|rain|temperature|pet|model\.rules|(.*\.)?columns)(\..*)?"
+)
 _HARMLESS = re.compile(r"\$\{\s*([\w.\[\]-]+\s*|now:[^${}]*)\}")
 _HIDDEN = "$\0{"  # stands for "${" while OmegaConf holds a text
 

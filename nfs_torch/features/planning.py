@@ -46,6 +46,7 @@ class Plan:
     transform: str | None = None
     screen: bool = True
     classes: Sequence[str] = ()
+    sample_weight: str | None = None
 
     def fit(
         self, tables: Sequence[Table], training: Sequence[np.ndarray]
@@ -101,6 +102,7 @@ class Plan:
             heeds_sign=True,
             classes=list(self.classes),
             takes_gaps=self.plain,
+            sample_weight=self.sample_weight,
         )
         if self.screen and not self.plain:
             numeric = [name for name in {**columns, self.target: goal} if name not in categories]
@@ -146,7 +148,8 @@ class Plan:
 
     def _names(self, table: Table) -> list[str]:
         asked = [self.inputs] if isinstance(self.inputs, str) else self.inputs
-        names = list(table.frame) if asked is None else find_columns(table, asked)
+        every = [name for name in table.frame if name != self.sample_weight]
+        names = every if asked is None else find_columns(table, asked)
         blind = self.simulating or self.plain
         if blind and asked is not None and self.target in names:
             raise ValueError(f"the target would predict itself; take {self.target!r} out of inputs")

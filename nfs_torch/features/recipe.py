@@ -104,6 +104,7 @@ class Recipe:
         classes: The labels of a target that holds classes. It is then read as their positions.
         takes_gaps: Whether the missing inputs of a plain table reach the model, as NaN. Otherwise
             a row that lacks one gets no prediction.
+        sample_weight: The column of a plain table that says how much each row counts in the fit.
     """
 
     target: str
@@ -129,6 +130,7 @@ class Recipe:
     heeds_sign: bool = False
     classes: list[str] = field(default_factory=list)
     takes_gaps: bool = False
+    sample_weight: str | None = None
 
     @property
     def columns(self) -> list[str]:

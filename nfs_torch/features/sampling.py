@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from nfs_torch.data import Table, find_column
+from nfs_torch.features.columns import numbers_of
 from nfs_torch.features.offsets import shifted
 from nfs_torch.features.recipe import IssueTimes, Recipe
 from nfs_torch.features.samples import Samples
@@ -56,12 +57,16 @@ def samples(
             would read a test row are dropped, as are those whose target a test sample reads.
         most: If a period has more samples than this, so many are drawn at random.
     """
-    targets, places = [], []
+    targets, places, given = [], [], []
     for table, labels, found in zip(tables, period, issues, strict=True):
         observed, _, late = recipe.screened(table, recipe.target)
         observed = np.where(late & shifted(labels == TEST, 1, False), np.nan, observed)
         targets.append(recipe.at_leads(recipe.to_model(observed), found.rows))
         usable = found.whole & ~found.estimated
+        if recipe.sample_weight:
+            is_learnt = np.isin(labels, (TRAIN, VALIDATION)) & ~np.isnan(observed)
+            given.append(_given_weights(table, recipe.sample_weight, is_learnt)[found.rows])
+            usable = usable & (given[-1] > 0)
         if purge is not None:
             tested = np.concatenate([[0], (labels == TEST).cumsum()])
             first, last = found.rows - purge, found.rows + 2 * recipe.leads[-1] + purge
@@ -93,7 +98,11 @@ def samples(
     is_enough = not is_slow and calibrates_alone(y[validation], y[training])
     chosen.append(validation if is_enough else np.concatenate([validation, training]))
     parts = [everything.take(torch.from_numpy(rows)) for rows in chosen]
-    if tables[1:]:
+    if given:
+        for k, rows in enumerate((training, validation)):
+            weight = torch.from_numpy(np.concatenate(given)[rows])
+            parts[k] = replace(parts[k], weight=weight / weight.mean())
+    elif tables[1:]:
         learnt = np.concatenate([training, validation])
         spreads = _spreads(y[learnt], series[learnt], len(tables))
         for k, rows in enumerate((training, validation)):
@@ -101,6 +110,17 @@ def samples(
     for step in recipe.steps if reads == "inputs" else ():
         parts[0] = step.augment(parts[0], len(recipe.features))
     return parts
+
+
+def _given_weights(table: Table, name: str, is_learnt: np.ndarray) -> np.ndarray:
+    """A column of weights, of which those of the rows to learn from must be usable."""
+    weights = numbers_of(table, name)
+    if (bad := is_learnt & ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise ValueError(
+            f"sample_weight needs a number of 0 or more in every row, but {name!r} is "
+            f"{weights[bad][0]:g} in row {bad.argmax() + 1}"
+        )
+    return weights
 
 
 def _spreads(y: np.ndarray, series: np.ndarray, count: int) -> np.ndarray:

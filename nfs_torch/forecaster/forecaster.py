@@ -96,6 +96,7 @@ class Forecaster(Settings):
             holds classes if it is text, two whole numbers, or up to ten that count from 0 or 1.
             A regressor then gives way to its family's classifier.
         class_weight: ``"balanced"``, or a mapping from some classes to how much their rows count.
+        sample_weight: The column of a plain table that says how much each row counts in the fit.
         split: The shares of training, validation and test, in time order, or the two dates on
             which validation and testing start.
         scheme: ``"chronological"``, the default for a series; ``"shuffled"``, the default for a

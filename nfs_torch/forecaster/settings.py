@@ -43,6 +43,7 @@ class Settings:
     ordered: bool | None = None
     task: str | None = None
     class_weight: Any = None
+    sample_weight: str | None = None
     split: Sequence[Any] = (0.7, 0.15, 0.15)
     scheme: str | None = None
     folds: int = 5
@@ -104,6 +105,8 @@ class Settings:
             )
         for name, value in vars(model).items():
             require_limit(name, value)
+        if self.sample_weight and not model.takes_weights:
+            raise ValueError(f"{model!r} cannot weight its rows; leave sample_weight out")
         if not 0 < self.interval <= 0.99:
             raise ValueError(f"interval must lie above 0 and at most at 0.99, got {self.interval}")
         return model
@@ -184,6 +187,8 @@ class Settings:
                     "the table has no time column, which horizon, lags, memory and mode need; name "
                     "it with time=..., or set ordered=true if the rows are even steps in time"
                 )
+        elif self.sample_weight:
+            raise ValueError("sample_weight applies only to the rows of a plain table")
         return Plan(
             target=self._target_of(table),
             inputs=self.inputs,
@@ -196,6 +201,7 @@ class Settings:
             transform=self.transform,
             screen=self.screen,
             classes=classes,
+            sample_weight=self.sample_weight and find_column(table, self.sample_weight),
         )
 
 

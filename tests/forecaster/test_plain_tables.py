@@ -48,6 +48,22 @@ def test_rows_with_gaps_are_learnt_from_and_predicted(plots, model):
     assert (scores["nse"] > 0.95).all()
 
 
+def test_a_column_of_weights_decides_which_rows_count(plots, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    truth, is_trusted = plots["loss"].copy(), np.arange(120) % 2
+    plots = plots.assign(
+        loss=truth + 4 * (1 - is_trusted), **{"trust (%)": 0.1 + 99.9 * is_trusted}
+    )
+    plots.to_csv("plots.csv", index=False)
+    command = ["train", "--data", "plots.csv", "--target", "loss", "--out", "run", "model=linear"]
+    assert main([*command, "sample_weight=trust (%)"]) == 0
+    predicted = Forecaster.load("run").predict(plots[["soil", "slope"]])["simulated"]
+    np.testing.assert_allclose(predicted, truth, atol=0.05)
+    plots.loc[::2, "trust (%)"] = -1
+    with pytest.raises(ValueError, match="0 or more in every row"):
+        linear(sample_weight="trust (%)").fit(plots)
+
+
 def test_a_column_of_names_is_left_out(plots):
     plots["plot"] = [f"plot {k}" for k in range(len(plots))]
     assert "Left out 'plot', which has 84 labels" in linear().fit(plots).notes_[0]
