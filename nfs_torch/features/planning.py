@@ -46,6 +46,7 @@ class Plan:
     transform: str | None = None
     screen: bool = True
     classes: Sequence[str] = ()
+    sample_weight: str | None = None
 
     def fit(
         self, tables: Sequence[Table], training: Sequence[np.ndarray]
@@ -101,6 +102,7 @@ class Plan:
             heeds_sign=True,
             classes=list(self.classes),
             takes_gaps=self.plain,
+            sample_weight=self.sample_weight,
         )
         if self.screen and not self.plain:
             numeric = [name for name in {**columns, self.target: goal} if name not in categories]
@@ -146,7 +148,8 @@ class Plan:
 
     def _names(self, table: Table) -> list[str]:
         asked = [self.inputs] if isinstance(self.inputs, str) else self.inputs
-        names = list(table.frame) if asked is None else find_columns(table, asked)
+        every = [name for name in table.frame if name != self.sample_weight]
+        names = every if asked is None else find_columns(table, asked)
         blind = self.simulating or self.plain
         if blind and asked is not None and self.target in names:
             raise ValueError(f"the target would predict itself; take {self.target!r} out of inputs")
@@ -166,6 +169,8 @@ class Plan:
             return f"has {values.nunique():,} labels in {len(values):,} rows"
         elif not self.plain and name != self.target and not alone and _counts_time(values):
             return "only counts the years or the rows, so every later value is new"
+        elif self.classes and not alone and _counts_rows(values):
+            return "only counts the rows, and in a sorted table would give the classes away"
         elif blind and not alone and name != self.target and is_copy(everything, goals):
             return f"rises and falls exactly as {self.target!r} does, and would give it away"
         return None
@@ -229,6 +234,11 @@ def fit_steps(
         frames = [step.apply(frame) for frame in seen.frames]
         seen = replace(seen, frames=frames, inputs=step.inputs(seen.inputs))
     return seen, fitted
+
+
+def _counts_rows(values: pd.Series) -> bool:
+    """Whether some rows of a plain table's column are their row numbers, from any start."""
+    return values.dtype != "category" and (values - values.index).nunique() == 1
 
 
 def _counts_time(values: pd.Series) -> bool:

@@ -104,6 +104,7 @@ class Recipe:
         classes: The labels of a target that holds classes. It is then read as their positions.
         takes_gaps: Whether the missing inputs of a plain table reach the model, as NaN. Otherwise
             a row that lacks one gets no prediction.
+        sample_weight: The column of a plain table that says how much each row counts in the fit.
     """
 
     target: str
@@ -129,6 +130,7 @@ class Recipe:
     heeds_sign: bool = False
     classes: list[str] = field(default_factory=list)
     takes_gaps: bool = False
+    sample_weight: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -321,8 +323,8 @@ class Recipe:
                 starts[-1][part.rows == row] = offset
                 offset += sum(map(len, pieces[-3:]))
                 ends[-1][part.rows == row] = offset - 1
-        series, last, first = (torch.from_numpy(np.concatenate(x)) for x in (pieces, ends, starts))
-        return Windows(series, last, length, first)
+        series, last, begin = (torch.from_numpy(np.concatenate(x)) for x in (pieces, ends, starts))
+        return Windows(series, last, length, begin)
 
     def observed(self, table: Table) -> np.ndarray:
         """The screened target; all NaN if the table has none, as a simulation's need not."""

@@ -107,10 +107,10 @@ class Gradient(Learner):
         return size
 
 
+register("network", partial(Gradient, lr=0.003, clip=1.0))
 register(
     "sequence",
     partial(Gradient, "adamw", 0.015, batch_size=360, weight_decay=0.05, clip=1.0, averaging=0.95),
-    kind="learner",
 )
 
 
@@ -204,8 +204,8 @@ class _Descent(_Steps):
     def _batches(self) -> Iterator[Samples]:
         train, rows = self.train, self.train.rows
         if self.stretches:
-            order = partial(shuffled, seeds=self.seeds, number=self.number)
-            yield from stretch_batches(train, *self.stretches, order)
+            shuffle = partial(shuffled, seeds=self.seeds, number=self.number)
+            yield from stretch_batches(train, *self.stretches, shuffle)
         elif self.steps == 1:
             yield train
         elif not self.is_padded:
