@@ -5,6 +5,7 @@ With ``--french``, the same table is made for the built-in French basins. Each r
 in a file of the ``--out`` folder, and are not computed again while it is there.
 """
 
+import argparse
 import os
 from functools import cache
 from pathlib import Path
