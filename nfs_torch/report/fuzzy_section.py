@@ -20,6 +20,8 @@ from nfs_torch.report import rule_plots
 from nfs_torch.report.explanation import IDLE, ClassExplanation, Explanation, explain
 from nfs_torch.report.html import render
 from nfs_torch.report.response_plots import rain_and_flow
+from nfs_torch.report.water import WaterExplanation
+from nfs_torch.report.water_section import water_section
 from nfs_torch.report.wording import owns_sets, short, unit_of
 from nfs_torch.rules.rule_base import RuleBase
 
@@ -35,6 +37,8 @@ def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
         members = getattr(forecaster.estimator, "ensemble", 1)
         is_ensemble = isinstance(forecaster.estimator, FuzzyEstimator) and members > 1
         return render("hidden_rules.html", name=name, count=count, members=members * is_ensemble)
+    if isinstance(why, WaterExplanation):
+        return water_section(f"{name}: {table.name}", why)
     # Fitting feature steps or a selection again can take as long as the whole run did.
     is_slow = forecaster.models_.for_series(table).recipe.steps or forecaster.select
     is_repeatable = forecaster.model is not None and not forecaster.regional

@@ -20,6 +20,7 @@ from nfs_torch.report.fuzzy_section import fuzzy_section
 from nfs_torch.report.html import render
 from nfs_torch.report.table_page import table_views
 from nfs_torch.report.tables import breakdowns_text, leaderboard_text, scores_text
+from nfs_torch.report.water import has_catchment
 
 _MOST_SERIES = 4
 _MOST_LINES = 4
@@ -49,7 +50,7 @@ def write_report(
     label = f"{recipe.target} ({unit})" if unit not in recipe.target else recipe.target
     scored = {*results.by_series.index}
     shown = [table for table in tables if table.name in scored]
-    fuzzy = [name for name in models if fuzzy_layers(results.forecasters[name].models_)]
+    fuzzy = [name for name in models if _has_section(results.forecasters[name], name == kept)]
     columns = dict.fromkeys(recipe.categories.get(name, [name])[0] for name in recipe.needed)
     with style(figures):
         shared = {
@@ -71,6 +72,13 @@ def write_report(
             own = _series_views(results, models, label, shown, predictor, bool(figures))
         page = render("table_report.html" if recipe.plain else "report.html", **shared, **own)
     Path(path).write_text(page, encoding="utf-8")
+
+
+def _has_section(forecaster: Any, is_kept: bool) -> bool:
+    """Whether a model has rules to show. GR4J has only its balance, and is often a reference."""
+    if has_catchment(forecaster):
+        return is_kept or forecaster.models_.predictors[0].model.core.catchment.n_rules > 0
+    return bool(fuzzy_layers(forecaster.models_))
 
 
 def _series_views(
