@@ -67,8 +67,9 @@ def summary(p: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The snow pack's main parameters."""
     return {
         "melting point (°C)": p["melt_temperature"],
-        "melt (mm a day for each °C)": p["melt_rate"].exp(),
+        "melt under full cover (mm a day for each °C)": p["melt_rate"].exp(),
         "more melt for each °C and mm of PET (mm)": p["melt_by_pet"].exp(),
+        "snow that gives full cover (mm)": p["full_cover"].exp(),
         "the highest band is colder by (°C)": p["band_temperature"].exp(),
     }
 

@@ -17,6 +17,7 @@ from nfs_torch.hydrology.rules import RuleGrid
 
 INFLOWS = ["precipitation", "gauge correction", "exchange"]
 OUTFLOWS = ["evaporation", "flow"]
+_OPEN_ENDED = "hillslope", "groundwater"  # stores whose top sets a record may never reach
 
 
 def has_catchment(model: Any) -> bool:
@@ -37,6 +38,7 @@ class WaterExplanation:
         shares: The weight of each member.
         parameters: The mean of the members' other parameters, by a name that gives the unit.
         step_days: The length of a step.
+        highest: The highest level of some of the stores in the record.
     """
 
     balance: pd.DataFrame
@@ -44,6 +46,7 @@ class WaterExplanation:
     shares: Tensor
     parameters: dict[str, float]
     step_days: float
+    highest: dict[str, float]
 
     @classmethod
     @torch.no_grad()
@@ -68,11 +71,16 @@ class WaterExplanation:
         catchment = gauge.catchment
         offsets = sets[0] - catchment.standardized
         means = {name: float(shares[0] @ x) for name, x in catchment.summary(offsets).items()}
-        return cls(balance, catchment.rules(offsets), shares[0], means, catchment.step_days)
+        grids, at = catchment.rules(offsets), catchment.STORES._asdict()
+        highest = {n: float(run.stores[-rows:, at[n]].max()) for n in _OPEN_ENDED if n in grids}
+        return cls(balance, grids, shares[0], means, catchment.step_days, highest)
 
     @cached_property
     def rules(self) -> pd.DataFrame:
-        """Each rule's ``store``, ``if`` and ``then``, with the mean of the members' numbers."""
+        """Each rule's ``store``, ``if`` and ``then``, with the mean of the members' numbers.
+
+        A rule is ``dead`` if its store never rises far enough for it to fire.
+        """
         rows = []
         for store, (inputs, outputs) in self.grids.items():
             conditions = [
@@ -86,9 +94,15 @@ class WaterExplanation:
             for k, parts in enumerate(product(*conditions)):
                 labels, clauses = zip(*parts, strict=True)
                 then = [f"{name} is {_amount(values[k], unit)}" for name, unit, values in tables]
+                is_dead = store in self.highest and k >= self.reached(store)
                 if "none" not in labels:
-                    rows.append((store, " AND ".join(clauses), " AND ".join(then)))
-        return pd.DataFrame(rows, columns=["store", "if", "then"])
+                    rows.append((store, " AND ".join(clauses), " AND ".join(then), is_dead))
+        return pd.DataFrame(rows, columns=["store", "if", "then", "dead"])
+
+    def reached(self, store: str) -> int:
+        """How many of the sets of a store's level the record reaches."""
+        peaks = self.mean(self.grids[store].inputs[0].peaks)
+        return min(len(peaks), 1 + int((peaks < self.highest.get(store, np.inf)).sum()))
 
     @cached_property
     def yearly(self) -> pd.DataFrame:
@@ -130,7 +144,10 @@ class WaterExplanation:
 
     def __str__(self) -> str:
         parts = [
-            f"{store}:\n" + "\n".join(f"  IF {a} THEN {b}" for _, a, b in own.to_numpy())
+            f"{store}:"
+            + "".join(
+                f"\n  IF {a} THEN {b}" + " (never fires)" * dead for _, a, b, dead in own.to_numpy()
+            )
             for store, own in self.rules.groupby("store", sort=False)
         ]
         parts.append("\n".join(f"{name}: {value:.3g}" for name, value in self.parameters.items()))

@@ -83,6 +83,7 @@ def rule_curves(why: WaterExplanation) -> Figure:
         if others:  # the runoff, which is shown for heavy rain
             y = y.unflatten(-1, (x.shape[-1], -1))[..., 2]
             title += f" of {float(others[0].peaks[0, 2]):.2g} mm of rain"
+        x, y = x[:, : why.reached(store)], y[:, : why.reached(store)]
         panel.plot(x.T, y.T, color=COLORS[5], linewidth=0.6)
         panel.plot(why.mean(x), why.mean(y), "o-", color=COLORS[0], markersize=4)
         panel.set(title=title, xlabel=f"{sets.name} ({sets.unit})", ylabel=flux.unit)

@@ -213,6 +213,7 @@ def test_the_explanation_closes_the_balance_and_follows_the_forecasts():
     )
     simulated = model.predict("fulda")["simulated"].tail(365) * 86.4 / AREA
     np.testing.assert_allclose(why.balance["flow"].tail(365), simulated)
+    assert why.rules.query("store == 'groundwater'")["dead"].tolist()[::4] == [False, True]
     assert len(why.rules) == WaterBalance.n_rules
     assert "IF soil is wet (80%) AND rain and melt is heavy (25 mm) THEN runoff is" in str(why)
     ahead = nfs.explain(fulda(known_weather=True, horizon=7), "fulda")
