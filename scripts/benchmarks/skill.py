@@ -66,13 +66,19 @@ def simulation() -> None:
     show("simulation", board[["nse", "nse_sd", "kge", "coverage", "fit_seconds"]])
 
 
-def tables() -> None:
-    """RMSE on regression tables."""
-    data = {"diabetes": load_diabetes(return_X_y=True, scaled=False)}
+def uci_tables() -> dict[str, tuple[pd.DataFrame, pd.Series]]:
+    """The inputs and the target of each UCI table, if the reference data are there."""
+    data = {}
     files = ["housing.data", "servo.data", "concrete.txt", "energy.txt", "yacht.txt"]
     for name in [*files, "airfoil_self_noise.dat"] if REFERENCE else []:
         frame = nfs.read_table(REFERENCE / "tabular" / name).frame
         data[Path(name).stem] = pd.get_dummies(frame.iloc[:, :-1], dtype=float), frame.iloc[:, -1]
+    return data
+
+
+def tables() -> None:
+    """RMSE on regression tables."""
+    data = {"diabetes": load_diabetes(return_X_y=True, scaled=False), **uci_tables()}
     models = {
         "tsk": nfs.TSKRegressor(),
         "boosting": HistGradientBoostingRegressor(),
