@@ -11,6 +11,8 @@ TASKS = {"classification": True, "regression": False}
 MOST_CODES = 10
 """The most whole numbers that count as classes unless the user says so."""
 
+_FEWEST_ROWS = 5
+
 
 def classes_of(column: pd.Series, task: str | None) -> list[str]:
     """The names of a target's classes, or none if it is a quantity.
@@ -47,7 +49,18 @@ def class_numbers(column: pd.Series, classes: list[str]) -> np.ndarray:
 
 
 def task_notes(column: pd.Series, classes: list[str], task: str | None) -> list[str]:
-    """What was decided about a target that the user gave no ``task`` for."""
+    """What was decided about the target, and which of its classes have hardly any rows."""
+    notes = _decision(column, classes, task)
+    numbers = class_numbers(column, classes) if classes else np.empty(0)
+    if rare := [name for k, name in enumerate(classes) if (numbers == k).sum() < _FEWEST_ROWS]:
+        notes.append(
+            f"These classes have fewer than {_FEWEST_ROWS} rows, too few to learn and test: "
+            f"{listed(rare)}. If one is a misspelling of another class, correct it."
+        )
+    return notes
+
+
+def _decision(column: pd.Series, classes: list[str], task: str | None) -> list[str]:
     name, values = column.name, column.dropna().unique()
     if task is not None or (not classes and (len(values) > 2 * MOST_CODES or (values % 1).any())):
         return []

@@ -69,6 +69,12 @@ def test_the_target_decides_the_task_and_a_note_says_so(values, settings, has_cl
     assert [note in text for text in about] == [True] * bool(note)
 
 
+def test_a_misspelt_label_is_named(iris):
+    iris.loc[3, "species"] = "Setosa"
+    notes = Forecaster("linear", "species").fit(iris).notes_
+    assert "too few to learn and test: 'Setosa'." in notes[-1]
+
+
 def test_a_saved_classifier_predicts_rows_without_a_class(iris, tmp_path):
     iris.insert(0, "Id", range(1, 131))
     forecaster = Forecaster(nfs.ANFISRegressor(max_epochs=2), "species", class_weight="balanced")
