@@ -78,7 +78,7 @@ class WaterBalanceRegressor(Regressor):
     reads_weather: ClassVar[bool] = True
     keeps_leads_apart: ClassVar[bool] = True
 
-    def fit(self, X: Any, y: Any, **options: Any) -> Any:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Any:
         """Refuse plain rows."""
         raise ValueError(
             f"a {type(self).__name__} needs a dated record, so give it to a Forecaster; for "
@@ -161,10 +161,9 @@ class WaterBalanceRegressor(Regressor):
         if recipe.leads != [0]:
             rows = ~targets.isnan().all(-1)
             simulated, terms = gauge.uncorrected(series)
-            terms = torch.stack(torch.broadcast_tensors(simulated, *terms)[1:], -1)[rows]
-            gauge.weights = updating.fit_weights(
-                terms, (gauge.root(targets) - gauge.root(simulated))[rows]
-            )
+            table = torch.stack([term.expand_as(simulated)[rows] for term in terms], -1)
+            missed = gauge.root(targets) - gauge.root(simulated)
+            gauge.weights = updating.fit_weights(table, missed[rows])
         return gauge
 
     def _learner(self) -> LevenbergMarquardt:

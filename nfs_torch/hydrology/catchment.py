@@ -129,8 +129,8 @@ class Catchment(nn.Module):
         at, after = self.STORES, after.movedim(-1, -3).reshape(*batch, *after.shape[-3:-1])
         parts = slice(at.memory), slice(at.soil), slice(at.soil, at[at._fields.index("soil") + 1])
         flow, evaporation, correction, exchange = (t.mT.reshape(*batch, -1) for t in terms)
-        held = [after[..., part].sum(-1) for part in parts]
-        return Simulation(flow, evaporation, correction, exchange, *held, after)
+        storage, snow, soil = (after[..., part].sum(-1) for part in parts)
+        return Simulation(flow, evaporation, correction, exchange, storage, snow, soil, after)
 
     def run_lanes(
         self,

@@ -16,7 +16,10 @@ import torch
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-ZERO, HALF, ONE, TWO = np.float32([0, 0.5, 1, 2])
+ZERO: Any = np.float32(0)
+HALF: Any = np.float32(0.5)
+ONE: Any = np.float32(1)
+TWO: Any = np.float32(2)
 
 IN_LOOP: list[Callable[..., Any]] = []
 """The functions that numba has to know."""
@@ -35,7 +38,8 @@ def positions(**sizes: int) -> Any:
         >>> positions(snow=3, soil=1)
         Positions(snow=0, soil=3, size=4)
     """
-    return namedtuple("Positions", [*sizes, "size"])(0, *accumulate(sizes.values()))
+    make: Any = namedtuple
+    return make("Positions", [*sizes, "size"])(0, *accumulate(sizes.values()))
 
 
 def lower(a: Any, b: Any) -> Any:
