@@ -25,7 +25,7 @@ class Context(NamedTuple):
         leads: The lead time of each target.
         input_names: Gives the names of a front's outputs.
         output_names: The names of the targets.
-        recipe: What made the windows, for an estimator that reads them.
+        recipe: What made the windows.
     """
 
     front: Any = None

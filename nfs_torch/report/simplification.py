@@ -99,7 +99,7 @@ def simplify(
     layers = [parts.layer, *_ever_smaller(parts.layer, train, held_out, similarity, has_classes)]
     steps = pd.DataFrame(
         {
-            "rules": [layer.n_rules for layer in layers],
+            "rules": [int(layer.count_rules()) for layer in layers],
             "sets": [sum(len(v.terms) for v in describe(layer).inputs) for layer in layers],
             skill: list(map(score, layers)),
         }

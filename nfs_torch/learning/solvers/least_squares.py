@@ -14,7 +14,6 @@ from nfs_torch.features.scaling import moments
 from nfs_torch.fuzzy import TSK, TreeTSK
 from nfs_torch.fuzzy.antecedents.focus import Focus
 from nfs_torch.fuzzy.numerics import kronecker
-from nfs_torch.learning.solvers.monotonic import monotonic_solution, with_agreement
 from nfs_torch.learning.solvers.normal_equations import (
     Factors,
     NormalEquations,
@@ -23,6 +22,7 @@ from nfs_torch.learning.solvers.normal_equations import (
     take_rows,
 )
 from nfs_torch.learning.solvers.ridge import choose_ridge, exact_rows
+from nfs_torch.learning.solvers.tree import monotonic_solution, with_agreement
 
 _FREE_INTERCEPT = 30.0  # a constant column this large is all but exempt from the ridge
 _VARIANCE_FLOOR = 0.1  # of the mean squared error; keeps a row that happens to fit from dominating
@@ -31,7 +31,6 @@ _SLIGHT_RIDGE = 1e-5
 # A tree's splits were chosen on the very rows whose leave-one-out error then chooses the ridge.
 _TREE_CAUTION = 2.0
 _WIDEST_PRIOR = 10.0  # a variance of a tree's standardised slopes; wider ones extrapolate wildly
-_TAIL, _IC = 0, 0.5
 _KEPT_PAIRS = {True: 2**23, False: 2**29}  # numbers for one model, on a CPU and elsewhere
 
 Data = tuple[Tensor, Tensor] | Samples
@@ -268,15 +267,13 @@ def _is_narrowed(layer: TSK) -> bool:
 def _prior_spreads(linear: LinearFit) -> Tensor:
     """How far each term of a tree's rules is expected to depart from the linear model.
 
-    That is less for an input with a small slope, and for one with a few far values. A rule that
-    holds none of those would otherwise give it a slope that is absurd when one comes.
+    That is less for an input whose slope in that model is small.
     """
-    rows, inputs = linear.train, linear.basis[..., :-1, :]
+    inputs = linear.basis[..., :-1, :]
     slopes = linear.coefficients[..., :-1, :] / inputs.diagonal(0, -2, -1).unsqueeze(-1)
     sizes = torch.linalg.vector_norm(slopes, dim=-1) + 0.02
-    reach = rows.scaled(linear.terms(rows.x, inputs)).abs().amax(-1) / 3
-    spreads = (sizes / sizes.amax(-1, keepdim=True)).sqrt() / reach.clamp_min(1) ** _TAIL
-    return pad(spreads, (0, 1), value=_IC)
+    spreads = (sizes / sizes.amax(-1, keepdim=True)).sqrt()
+    return pad(spreads, (0, 1), value=0.5)
 
 
 class ConsequentFit:

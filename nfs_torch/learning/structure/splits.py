@@ -6,11 +6,11 @@ from torch.nn.functional import pad
 
 from nfs_torch.fuzzy.numerics import kronecker
 from nfs_torch.learning.solvers.normal_equations import gram_index, pairs
+from nfs_torch.learning.solvers.tree import AGREEMENT
 
 KNOTS = 5
 RAMPS = KNOTS * (KNOTS - 1) // 2
 
-_AGREEMENT = 0.02
 _RIDGE = 2e-4  # per row, on the difference between the two halves' equations
 _FEWEST_ROWS = 10  # that each half needs, as a sum of strengths; a tenth of a small table will do
 
@@ -96,7 +96,7 @@ class Splits:
         ridge = identity * self.count.view(-1, 1, 1)
         shared = (cross.flatten(1, 3) @ torch.linalg.inv_ex(whole + 1e-6 * ridge)[0]).view_as(cross)
         free = free[:, :, None, :, None]
-        gram = (gram.lerp(cross, _AGREEMENT) - shared @ cross) * (free * free.mT) + _RIDGE * ridge[
+        gram = (gram.lerp(cross, AGREEMENT) - shared @ cross) * (free * free.mT) + _RIDGE * ridge[
             :, None, None
         ]
         lower, failed = torch.linalg.cholesky_ex(gram)

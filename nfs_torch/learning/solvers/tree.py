@@ -1,4 +1,4 @@
-"""Least squares for the equations of a tree whose output must be monotonic in some inputs."""
+"""Least squares for the equations of a tree, whose rules must agree, and may be monotonic."""
 
 from dataclasses import replace
 
@@ -10,7 +10,9 @@ from nfs_torch.fuzzy.tree import TreeTSK
 from nfs_torch.learning.solvers.normal_equations import NormalEquations
 
 _PENALTY = 1e5  # per row, on the square of a violation
-_AGREEMENT = 0.02
+AGREEMENT = 0.02
+"""The weight of the penalty in :func:`with_agreement`."""
+
 _ROUNDS = 6
 
 
@@ -29,9 +31,7 @@ def with_agreement(layer: TreeTSK, equations: NormalEquations) -> NormalEquation
     of_rules = torch.linalg.solve_ex(lineage + (lineage[..., 0, :] == 0).diag_embed(), sums)[0]
     local = (lineage.unsqueeze(-2) * lineage.unsqueeze(-3)).flatten(-3, -2) @ of_rules
     local = local.unflatten(-1, (size, size)).unflatten(-3, (count, count)).transpose(-3, -2)
-    return replace(
-        equations, gram=equations.gram.lerp(local.reshape_as(equations.gram), _AGREEMENT)
-    )
+    return replace(equations, gram=equations.gram.lerp(local.reshape_as(equations.gram), AGREEMENT))
 
 
 def monotonic_solution(
