@@ -60,3 +60,10 @@ def test_the_exported_files_rebuild_the_forecasts(fulda, tmp_path):
     assert by_fis[:, 0].numpy() == pytest.approx(why.prediction.to_numpy())
     session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "g.onnx")
     assert session.run(None, {"inputs": x})[0][:, 0] == pytest.approx(why.prediction.to_numpy())
+
+
+def test_the_report_opens_with_the_rules_and_shows_the_response(tmp_path):
+    main(["train", "--data", "fulda", "max_epochs=1", "--out", str(tmp_path / "run")])
+    page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert re.search("<h2>(.*?) of", page)[1] == "Rules"
+    assert page.index("The response to rain and flow") < page.index("Scores on")

@@ -85,7 +85,9 @@ def test_a_classifiers_scores_are_explained_by_class():
 
 def test_the_section_keeps_text_as_text_and_shows_the_stores():
     frame = load_record("fulda").frame[:600].rename(columns={"Q": "<b>$Q_$"})
-    forecaster = Forecaster(TSKRegressor(max_epochs=1), "<b>$Q_$", memory=[5]).fit(frame)
+    forecaster = Forecaster(TSKRegressor(max_epochs=1, init="kmeans"), "<b>$Q_$", memory=[5]).fit(
+        frame
+    )
     with style():
         page = fuzzy_section("tsk", forecaster, forecaster.tables(frame)[0])
     assert "<b>$Q_$" not in page

@@ -20,7 +20,10 @@ CASES = {
         TSKRegressor(3, learner=Gradient(lr=lr, batch_size=1024), **own), lags=2
     ),
     "logarithm": lambda lr, **own: Forecaster(
-        TSKRegressor(2, learner=Hybrid(lr), **own), lags=2, transform="log", horizon=2
+        TSKRegressor(2, init="kmeans", learner=Hybrid(lr), **own),
+        lags=2,
+        transform="log",
+        horizon=2,
     ),
     "gaussian": lambda lr, **own: Forecaster(
         TSKRegressor(2, learner=Hybrid(lr), head="gaussian", **own), lags=2
@@ -84,7 +87,7 @@ def test_members_that_have_stopped_leave_the_stack(basins, monkeypatch):
         epoch(self, number)
 
     monkeypatch.setattr(hybrid._Alternation, "epoch", counted)
-    planned = [Trial(CASES["hybrid"](0.02, patience=3, random_state=seed)) for seed in range(16)]
+    planned = [Trial(CASES["hybrid"](lr, patience=3)) for lr in np.geomspace(0.003, 1, 16).tolist()]
     nfs.sweep(planned, basins[0])
     assert sizes[0] == 16
     assert sizes[-1] <= 8
