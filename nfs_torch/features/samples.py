@@ -75,6 +75,8 @@ class Windows:
         steps = self.ends - starts
         lengths = torch.zeros_like(firsts).scatter_reduce_(0, record, steps + 1, "amax")
         size_class = (lengths.amax() / lengths).log2().long()  # padding at most doubles the work
+        if self.series.dtype == torch.float64:
+            size_class[0] = -1  # alone, or copies made for later rows would change its last digits
         parts, rows = [], []
         for size in size_class.unique().tolist():
             chosen = size_class == size

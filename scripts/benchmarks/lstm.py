@@ -1,6 +1,6 @@
 """Our LSTM beside NeuralHydrology's, in simulation, on one thread.
 
-``python -m scripts.benchmarks.lstm single [FOLDER]`` fits an LSTM to each of a few British basins.
+``python -m scripts.benchmarks.lstm single [FOLDER]`` fits an LSTM to each of three British basins.
 ``FOLDER`` is a checkout of another version, such as 0.2.0, which then takes its turn too.
 ``python -m scripts.benchmarks.lstm regional`` fits one to every fourth British basin together.
 The basins are read from ``NFS_REFERENCE_DATA``. A time is the CPU's, for fitting and scoring.
@@ -22,8 +22,8 @@ import torch
 import nfs_torch as nfs
 
 SPLIT = "1996-01-01", "1998-01-01"
-# The most steps that our preset takes: seeds, epochs, basins, days, and half as many of warm-up.
-BUDGET = 3 * 30 * 24 * 3650 * 1.5
+# LSTM steps for the peer: our preset's seeds, epochs, basins and days, with a longer warm-up.
+BUDGET = 3 * 30 * 24 * 3650 * 2
 NETWORK = {"model": "cudalstm", "hidden_size": 64, "initial_forget_bias": 3, "output_dropout": 0.4}
 PEER_RUNS: dict[str, dict[str, Any]] = {
     "NeuralHydrology": {"seq_length": 365, "predict_last_n": 1, "batch_size": 128},
@@ -103,7 +103,7 @@ def main(part: str, *more: str) -> None:
     if part == "--measure":
         return print(json.dumps(measure(more[0], [*map(Path, more[1:])])))
     paths = sorted(Path(os.environ["NFS_REFERENCE_DATA"]).glob("basins/gb/*.parquet"))
-    groups = {"single": [[path] for path in paths[10::20]], "regional": [paths[::4]]}[part]
+    groups = {"single": [[path] for path in paths[16::32]], "regional": [paths[::4]]}[part]
     peers = list(PEER_RUNS)[: 1 if part == "single" else None]
     here = Path(__file__).parents[2]
     runs = {"ours": here} | {name: Path(name) for name in more} | dict.fromkeys(peers, here)

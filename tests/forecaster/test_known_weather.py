@@ -36,7 +36,7 @@ def leads_that_see(forecaster, record, change):
         forecaster.predict(data).set_index(["time", "lead"])[["simulated", "upper"]]
         for data in (record, later)
     )
-    differs = ((first - second).abs() > 1e-12).any(axis=1).sort_index()  # more than rounding
+    differs = (first != second).any(axis=1).sort_index()
     assert differs[record.index[CHANGED] :].groupby("lead").any().all()
     early = differs[: record.index[CHANGED - 1]]
     return sorted(early[early].index.unique("lead"))

@@ -14,6 +14,7 @@ STEPS = FEATURES + [{"select": name} for name in options("select")]
 CASES = [{"model": "tsk"} | choice for choice in STEPS]
 for model, choice in zip(options("model"), cycle(FEATURES)):
     has_own = "/features" in (CONF / "model" / f"{model}.yaml").read_text(encoding="utf-8")
+    has_own |= model in ("gr4j", "water_balance")
     CASES.append({"model": model} | ({} if has_own else choice))
 QUICK = {
     "lags": 2,
