@@ -78,8 +78,7 @@ class WaterBalanceRegressor(Regressor):
     reads_weather: ClassVar[bool] = True
     keeps_leads_apart: ClassVar[bool] = True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Any:
-        """Refuse plain rows."""
+    def _samples(self, X: Any, y: Any, reset: bool) -> Samples:
         raise ValueError(
             f"a {type(self).__name__} needs a dated record, so give it to a Forecaster; for "
             f"arrays, fit a {self.equations.__name__} module with LevenbergMarquardt"

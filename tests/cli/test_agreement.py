@@ -18,6 +18,7 @@ from nfs_torch.cli.arguments import add_fitting_arguments
 FRAME = nfs.load_record("fulda").frame[["tmean", "Prec", "Q"]].iloc[:900]
 X = np.random.default_rng(0).normal(size=(60, 2))
 REGRESSORS = [getattr(nfs, name) for name in nfs.__all__ if name.endswith("Regressor")]
+REGRESSORS = [family for family in REGRESSORS if not hasattr(family, "reads_weather")]
 
 
 @pytest.fixture(autouse=True)
@@ -86,8 +87,8 @@ def test_fit_ignores_no_argument(family):
     y = (X[:, 0] > 0) * 1
     if family is nfs.ModuleRegressor:
         family = partial(family, torch.nn.Linear)
-    with pytest.raises(TypeError, match="takes no sample_weight"):
-        family().fit(X, y, sample_weight=np.ones(60))
+    with pytest.raises(TypeError, match="takes no weights"):
+        family().fit(X, y, weights=np.ones(60))
     with pytest.raises(ValueError, match="both X_val and y_val"):
         family().fit(X, y, y_val=y)
 

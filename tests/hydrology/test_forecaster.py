@@ -234,3 +234,8 @@ def test_the_explanation_closes_the_balance_and_follows_the_forecasts():
 def test_what_it_cannot_use_is_refused_by_name(record, settings, change, message):
     with pytest.raises(ValueError, match=message):
         Forecaster(UNFITTED, "Q", mode="simulation", **settings).fit(change(record))
+
+
+def test_plain_rows_are_sent_to_the_forecaster(record):
+    with pytest.raises(ValueError, match="give it to a Forecaster"):
+        WaterBalanceRegressor().fit(record[["P", "T"]], record["Q"])
