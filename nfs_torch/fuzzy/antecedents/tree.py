@@ -1,6 +1,7 @@
 """Rules that are the leaves of a fuzzy decision tree, and so share a few sets on each input."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import torch
@@ -106,7 +107,7 @@ class Tree(Antecedent):
             ramps = self.sets(values)
         table = self.conditions.flatten(-3, -2).to(ramps.dtype)
         degrees = (table[..., :-1] @ ramps).add_(table[..., -1:])
-        return [math.prod(degrees.split(self.n_rules, -2), start=1).to(x.dtype)]  # type: ignore[attr-defined]
+        return [reduce(torch.mul, degrees.split(self.n_rules, -2)).to(x.dtype)]
 
     def forward(self, x: Tensor) -> Tensor:
         return safe_log(self.factors(x)[0].relu())

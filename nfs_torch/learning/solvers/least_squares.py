@@ -360,11 +360,11 @@ class ConsequentFit:
         self, ridge: Tensor | None, held_out: Any = None
     ) -> tuple[NormalEquations, Tensor]:
         """The normal equations for the present sets, and the ridge, chosen if not given."""
-        is_tree = isinstance(self.layer, TreeTSK)
-        options = self._term_pairs, partial(with_agreement, self.layer) if is_tree else None
+        tree = self.layer if isinstance(self.layer, TreeTSK) else None
+        options = self._term_pairs, None if tree is None else partial(with_agreement, tree)
         target = self.linear.residual
         equations, chosen = self.linear.equations(self.design, target, ridge, held_out, *options)
-        if ridge is None and is_tree:
+        if ridge is None and tree is not None:
             explained = (equations.right * equations.solve(chosen)).sum((-2, -1))
             noise = (target.square().sum((-2, -1)) - explained) / equations.rows / target.shape[-2]
             chosen = torch.maximum(_TREE_CAUTION * chosen, noise / equations.rows / _WIDEST_PRIOR)
