@@ -33,7 +33,7 @@ SPLITS = {
     "camels_fr": ("2009-01-01", "2011-01-01"),
 }
 TASKS: dict[str, tuple[dict[str, Any], str]] = {
-    "1day": ({}, "persistence linear tsk water_balance lstm"),
+    "1day": ({}, "persistence linear tsk clustered_tsk water_balance lstm"),
     "7days": ({"horizon": [7], "known_weather": True}, "linear tsk water_balance"),
     "simulation": ({"mode": "simulation"}, "linear gr4j water_balance lstm regional_lstm"),
     "ungauged": ({"scheme": "ungauged", "folds": 4}, "linear water_balance regional_lstm"),

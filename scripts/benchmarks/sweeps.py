@@ -21,17 +21,22 @@ import torch
 
 import nfs_torch as nfs
 
-TRIALS, ROUNDS = 64, 5
+TRIALS, ROUNDS = 64, 3
 CASES: dict[str, tuple[int, dict[str, Any]]] = {
     "300 rows, 3 rules, one epoch": (300, {"n_rules": 3, "max_epochs": 1}),
+    "700 rows, clusters": (700, {"init": "kmeans"}),
     "700 rows, defaults": (700, {}),
 }
 
 
 def default_trials(count: int, device: str = "cpu", **settings: Any) -> list[nfs.Trial]:
-    """The default forecaster under that many seeds."""
-    models = (nfs.TSKRegressor(random_state=k, device=device, **settings) for k in range(count))
-    return [nfs.Trial(nfs.Forecaster(model), {"seed": k}) for k, model in enumerate(models)]
+    """The default forecaster under that many seeds and learning rates, so no two are the same."""
+    trials = []
+    for k in range(count):
+        learner = nfs.Hybrid(nfs.Hybrid().lr * (0.5 + k / count))
+        model = nfs.TSKRegressor(learner=learner, random_state=k, device=device, **settings)
+        trials.append(nfs.Trial(nfs.Forecaster(model), {"seed": k}))
+    return trials
 
 
 def basin_trials(count: int, device: str) -> list[nfs.Trial]:

@@ -197,7 +197,7 @@ for name in COMMANDS.keys() - {"experiment"}:
 sys.exit("torch" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.count("usage: nfs ")) == (0, 9)
+    assert (done.returncode, done.stdout.count("usage: nfs ")) == (0, 10)
 
 
 def test_explaining_loads_no_plots():

@@ -186,6 +186,7 @@ def test_earlier_run_survives_failure_and_replacement(error, short, tmp_path, mo
 def test_benchmark_tunes_reports_failures_and_can_be_repeated(short, capsys, tmp_path):
     flags = "--data", "short.csv", "--target", "Q", "--out", "a"
     asked = "models=[tsk,attention]", "seeds=2", "trials=2", "model.window=0", QUICK
+    asked += ("model.init=kmeans",)  # which has exactly n_rules rules
     assert run("benchmark", *flags, *asked) == 0
     assert "attention failed: window must be" in capsys.readouterr().out
     metrics = pd.read_csv("a/metrics.csv")
