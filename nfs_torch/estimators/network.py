@@ -49,14 +49,12 @@ class _Network(TrainedEstimator):
     def look_back(self, simulating: bool) -> int | None:
         if not self.layers or _kind(next(iter(self.layers))) not in ENCODERS:
             return None
-        steps = (365 if simulating else 30) if self.window is None else self.window
-        require_counts(window=steps)
-        return steps
+        return (365 if simulating else 30) if self.window is None else self.window
 
     def _learner(self) -> Learner:
         if self.learner is not None:
             return super()._learner()
-        return learner_named("sequence" if self.look_back(False) else "network")
+        return learner_named("network" if self.look_back(False) is None else "sequence")
 
     def _adjust_scaling(self, scaling: Standardize, context: Context, front: Any) -> None:
         """Shrink the attributes, so that together they move an encoder's gates as one input does.

@@ -280,15 +280,19 @@ def wrapped(target: Any, arguments: Mapping[str, Any], shared: Mapping[str, Any]
 
 
 def _taken_by(make: Callable, offered: dict[str, Any]) -> dict[str, Any]:
-    taken = inspect.signature(getattr(make, "func", make)).parameters
+    taken = inspect.signature(_innermost(make)).parameters
     return {name: value for name, value in offered.items() if name in taken}
+
+
+def _innermost(make: Callable) -> Callable:
+    return _innermost(make.func) if isinstance(make, partial) else make
 
 
 def _called(make: partial) -> Any:
     try:
         return make()
     except TypeError as error:
-        raise ValueError(f"cannot build {_name(make.func)}: {error}") from error
+        raise ValueError(f"cannot build {_name(_innermost(make))}: {error}") from error
 
 
 def _name(target: Any) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nfs_torch.checks import require_counts
 from nfs_torch.data import Table
 from nfs_torch.data.table import listed
 from nfs_torch.estimators.counterparts import as_classifier
@@ -161,6 +162,8 @@ class Features:
                 f"target; take one lead time, as with horizon=[{self.recipe.ahead}]"
             )
         window = None if model is None else model.look_back(self.plan.simulating)
+        if window is not None:
+            require_counts(window=window)
         if getattr(model, "reads_weather", False):
             window = self.recipe.steps[0].spin_up  # type: ignore[attr-defined]
         needs = window, getattr(model, "reads", "inputs"), getattr(model, "threshold", None)

@@ -204,8 +204,9 @@ def test_a_sweep_agrees_with_the_cpu(build, settings, series, tmp_path, trained_
 
 
 def test_auto_takes_the_gpu_only_for_enough_work(trained_on):
-    nfs.sweep(trials(TSK, 1, "auto"), river())
-    nfs.sweep(trials(TSK, 100, "auto"), river())
+    clustered = partial(TSK, init="kmeans")
+    nfs.sweep(trials(clustered, 1, "auto"), river())
+    nfs.sweep(trials(clustered, 100, "auto"), river())
     assert trained_on == ["cpu", "cuda"]
 
 

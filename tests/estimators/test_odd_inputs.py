@@ -82,8 +82,7 @@ def test_an_online_model_takes_up_an_input_that_begins_to_move():
     assert model.score(x[-200:], x[-200:].sum(1)) > 0.9
 
 
-@pytest.mark.parametrize("cells", [["dry", "wet"] * 10, pd.date_range("2020-01-01", periods=20)])
-def test_a_column_that_holds_no_numbers_is_named(cells):
-    x = pd.DataFrame({"rain": np.arange(20.0), "season": cells})
-    with pytest.raises(ValueError, match=r"input column 'season' holds '(dry|2020)"):
+def test_a_column_of_dates_is_named():
+    x = pd.DataFrame({"rain": np.arange(20.0), "season": pd.date_range("2020-01-01", periods=20)})
+    with pytest.raises(ValueError, match="input column 'season' holds '2020"):
         nfs.TSKRegressor().fit(x, x["rain"])

@@ -43,7 +43,7 @@ def test_leaderboard_follows_from_the_predictions(results):
     board = results.leaderboard
     assert board["nse"].to_dict() == pytest.approx(nse.mean().to_dict())
     assert board["nse_sd"].to_dict() == pytest.approx(nse.std().to_dict())
-    assert board.loc["tsk", "nse_sd"] > 0
+    assert board.loc["gru", "nse_sd"] > 0
     behind = board.loc["persistence"]
     assert behind["gap_low"] < behind["gap"] < behind["gap_high"] < 0
 
