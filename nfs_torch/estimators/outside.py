@@ -15,7 +15,6 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor, nn
 
-from nfs_torch.checks import require_counts
 from nfs_torch.estimators.base import Estimator, Regressor, settings
 from nfs_torch.estimators.classifier import Classifier
 from nfs_torch.estimators.network import NetworkRegressor
@@ -56,8 +55,6 @@ class ModuleRegressor(NetworkRegressor):
     layers: ClassVar[None] = None  # type: ignore[misc]  # no setting here: the module stands for it
 
     def look_back(self, simulating: bool) -> int | None:
-        if self.window is not None:
-            require_counts(window=self.window)
         return self.window
 
     def _build(self, problem: Problem) -> nn.Module:
