@@ -45,7 +45,7 @@ def fuzzy_section(name: str, forecaster: Forecaster, table: Table) -> Markup:
     # A tree's sets hardly move, and a second line for each would only hide them.
     has_start = is_repeatable and not is_slow and not isinstance(why.parts.layer.antecedent, Tree)
     before = starting_rules(forecaster, table) if has_start else None
-    return rules_section(f"{name}: {table.name}", why, before)
+    return rules_section(f"{name}: {table.name}", why, before, is_brief=True)
 
 
 def starting_rules(model: Any, *data: Any) -> RuleBase | None:
@@ -70,12 +70,18 @@ def starting_rules(model: Any, *data: Any) -> RuleBase | None:
     return describe(case.predictor(start._start(case.problem, seed), model.interval, 0.0))
 
 
-def rules_section(title: str, why: Explanation, before: RuleBase | None = None) -> Markup:
-    """The rules, sets, activity, importance and surfaces of an explanation."""
+def rules_section(
+    title: str, why: Explanation, before: RuleBase | None = None, is_brief: bool = False
+) -> Markup:
+    """The rules, sets, activity, importance and surfaces of an explanation.
+
+    If it ``is_brief``, the response to rain and flow stands in for the surfaces, which are slow.
+    """
     trained, has_classes = why.in_training(), isinstance(why, ClassExplanation)
     rules = trained.rules.sort_values("support", ascending=False, kind="stable")
     shown = rules[~rules["dead"]].head(_MOST_RULES)
     flags = why.flags.value_counts()
+    response = rain_and_flow(trained)
     return render(
         "rules.html",
         title=title,
@@ -95,11 +101,11 @@ def rules_section(title: str, why: Explanation, before: RuleBase | None = None) 
         memberships=rule_plots.memberships(trained, before)
         if any(any(rule.conditions) for rule in why.base.rules)
         else None,
-        response=rain_and_flow(trained),
+        response=response,
         is_tree=isinstance(why.parts.layer.antecedent, Tree),
         activity=None if why.index.name == "row" else rule_plots.activity(why),
         importance=rule_plots.importance(trained),
-        surfaces=rule_plots.surfaces(trained),
+        surfaces=None if is_brief and response else rule_plots.surfaces(trained),
     )
 
 
