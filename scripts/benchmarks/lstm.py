@@ -1,6 +1,6 @@
 """Our LSTM beside NeuralHydrology's, in simulation, on one thread.
 
-``python -m scripts.benchmarks.lstm single [FOLDER]`` fits an LSTM to each of two British basins.
+``python -m scripts.benchmarks.lstm single [FOLDER]`` fits an LSTM to each of three British basins.
 ``FOLDER`` is a checkout of another version, such as 0.2.0, which then takes its turn too.
 ``python -m scripts.benchmarks.lstm regional`` fits one to every fourth British basin together.
 The basins are read from ``NFS_REFERENCE_DATA``. A time is the CPU's, for fitting and scoring.
@@ -103,7 +103,7 @@ def main(part: str, *more: str) -> None:
     if part == "--measure":
         return print(json.dumps(measure(more[0], [*map(Path, more[1:])])))
     paths = sorted(Path(os.environ["NFS_REFERENCE_DATA"]).glob("basins/gb/*.parquet"))
-    groups = {"single": [[path] for path in paths[16:80:32]], "regional": [paths[::4]]}[part]
+    groups = {"single": [[path] for path in paths[16::32]], "regional": [paths[::4]]}[part]
     peers = list(PEER_RUNS)[: 1 if part == "single" else None]
     here = Path(__file__).parents[2]
     runs = {"ours": here} | {name: Path(name) for name in more} | dict.fromkeys(peers, here)
