@@ -7,6 +7,12 @@ import pytest
 import torch
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """Every test draws the same numbers from torch, whatever ran before it."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture
 def reference():
     if "NFS_REFERENCE_DATA" not in os.environ:

@@ -1,12 +1,6 @@
 import pytest
-import torch
 
 from nfs_torch.learning.module import FitModule
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
 
 
 @pytest.fixture
