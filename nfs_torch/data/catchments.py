@@ -20,7 +20,7 @@ CARAVAN_ATTRIBUTES = ("caravan", "hydroatlas", "other")
 CARAVAN_FORMS = {"netcdf": "*/*.nc", "csv": "*/*.csv"}  # Of a gauge in both, the last is read.
 
 
-def read_published(folder: Path, options: ReadOptions, read: Reader) -> list[Table]:
+def read_data_set(folder: Path, options: ReadOptions, read: Reader) -> list[Table]:
     """Read each gauge of a CAMELS-US or Caravan folder with ``read``; of any other, none."""
     if any((folder / "timeseries" / form).is_dir() for form in CARAVAN_FORMS):
         return read_caravan(folder, options, read)

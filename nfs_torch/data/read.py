@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from nfs_torch.data.axis import IrregularError, in_order, merge_repeats, on_grid
-from nfs_torch.data.catchments import read_published
+from nfs_torch.data.catchments import read_data_set
 from nfs_torch.data.files import frame_cells, read_cells
 from nfs_torch.data.folders import Series, read_basins
 from nfs_torch.data.numbers import to_numbers
@@ -109,7 +109,7 @@ def read_source(source: Source, options: ReadOptions) -> list[Series]:
         files = read_basins(BUILT_IN / str(source), ReadOptions(gauges=options.gauges), read_file)
         return [{name: known.described(table) for name, table in f.items()} for f in files]
     if path.is_dir():
-        tables = read_published(path, options, lambda file, how: read_table(file, **vars(how)))
+        tables = read_data_set(path, options, lambda file, how: read_table(file, **vars(how)))
         return [{t.name: t for t in tables}] if tables else read_basins(path, options, read_file)
     if not path.exists():
         raise ValueError(f"there is no file {str(source)!r}; built in are {listed(BUILT_IN_NAMES)}")

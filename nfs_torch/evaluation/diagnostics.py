@@ -30,7 +30,7 @@ def diagnose(results: Results) -> Diagnostics:
     first = trials[trials["failure"].isna() & (trials["seed"] == trials["seed"].min())]
     scored = results.metrics[results.metrics["split"] == results.split].groupby("trial")["series"]
     for trial, model in first["model"].items():
-        forecaster, names = results.load(trial), {*scored.get_group(trial)}
+        forecaster, names = results._loaded(trial), {*scored.get_group(trial)}
         for table in (table for table in results.tables if table.name in names):
             rows = forecaster._predictions([table])
             rows = rows[rows["split"] == results.split].dropna(subset="simulated")
