@@ -81,6 +81,30 @@ class Estimator(BaseEstimator):
         """The length of the windows that it reads, or ``None`` if it takes flat rows."""
         return None
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        **schedule: Any,
+    ) -> Self:
+        """Fit to raw data.
+
+        Args:
+            X: The inputs, as an array or a data frame.
+            y: The targets, ``(rows,)`` or ``(rows, outputs)``, or a classifier's labels.
+            sample_weight: How much each row counts. Only the ratios matter, and a row of weight 0
+                is left out.
+            X_val: Held-out inputs, in place of a random ``validation_fraction``. Give them for
+                rows of a time series.
+            y_val: Their targets.
+            **schedule: ``checkpoint`` or ``progress``, as in :class:`~nfs_torch.learning.Schedule`.
+        """
+        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val, sample_weight), **schedule)
+
     def fit_samples(
         self, train: Samples, validation: Samples | None = None, **options: Any
     ) -> Self:
@@ -315,30 +339,6 @@ class Regressor(RegressorMixin, Estimator):
     head: str = "point"
     loss: str = "mse"
     threshold: float | None = None
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        **schedule: Any,
-    ) -> Self:
-        """Fit to raw data.
-
-        Args:
-            X: The inputs, as an array or a data frame.
-            y: The targets, ``(rows,)`` or ``(rows, outputs)``.
-            sample_weight: How much each row counts. Only the ratios matter, and a row of weight 0
-                is left out.
-            X_val: Held-out inputs, in place of a random ``validation_fraction``. Give them for
-                rows of a time series.
-            y_val: Their targets.
-            **schedule: ``checkpoint`` or ``progress``, as in :class:`~nfs_torch.learning.Schedule`.
-        """
-        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val, sample_weight), **schedule)
 
     def predict(self, X: Any) -> np.ndarray:
         """The point predictions, in the targets' units."""

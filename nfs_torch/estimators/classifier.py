@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,19 +31,6 @@ class Classifier(ClassifierMixin, Estimator):
     """
 
     class_weight: Mapping[Any, float] | str | None = None
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        **schedule: Any,
-    ) -> Self:
-        """Fit to raw data. The arguments are those of a regressor's ``fit``."""
-        return self.fit_samples(*self._fitting_data(X, y, X_val, y_val, sample_weight), **schedule)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, ``(rows, classes)``."""
